@@ -1,0 +1,1 @@
+"""Frozen configs and presets. Nothing here imports torch, so mistakes are answered at once."""

@@ -1,0 +1,72 @@
+"""What this process may use of the machine, container limits included."""
+
+import math
+import os
+import shutil
+from pathlib import Path
+
+import psutil
+
+_CGROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for group in _groups("cpu"):
+        quota = _numbers(group / "cpu.max") or [
+            *_numbers(group / "cpu.cfs_quota_us"),
+            *_numbers(group / "cpu.cfs_period_us"),
+        ]
+        if len(quota) == 2:
+            cores = min(cores, math.ceil(quota[0] / quota[1]))
+    return cores
+
+
+def free_memory() -> int:
+    free = psutil.virtual_memory().available
+    for group in _groups("memory"):
+        for limit in _numbers(group / "memory.max") or _numbers(group / "memory.limit_in_bytes"):
+            # The group's own usage figure includes file caches, which the kernel would give back.
+            counts = dict(line.split() for line in _text(group / "memory.stat").splitlines())
+            used = sum(int(counts.get(key, 0)) for key in ("anon", "shmem", "total_rss", "total_shmem"))
+            free = min(free, limit - used)
+    return free
+
+
+def free_shared_memory() -> int:
+    """Only Linux has a separate pool for it."""
+    return shutil.disk_usage("/dev/shm").free if os.path.isdir("/dev/shm") else free_memory()
+
+
+def free_descriptors() -> int | None:
+    """None where there is no limit, or none that can be read."""
+    try:
+        import resource
+    except ImportError:
+        return None
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return None if limit == resource.RLIM_INFINITY else limit - psutil.Process().num_fds()
+
+
+def _groups(controller: str) -> set[Path]:
+    """This process's control groups and their ancestors, in both versions of the hierarchy."""
+    groups = {_CGROUPS, _CGROUPS / controller}
+    for line in _text(_MEMBERSHIP).splitlines():
+        _, controllers, name = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            root, path = _CGROUPS / (controller if controllers else ""), Path(name.lstrip("/"))
+            groups.update(root / part for part in (path, *path.parents))
+    return groups
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
+
+
+def _numbers(path: Path) -> list[int]:
+    """Words that mean "no limit" (`max`, -1) are left out."""
+    return [int(word) for word in _text(path).split() if word.isdigit()]
