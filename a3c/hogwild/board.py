@@ -1,0 +1,42 @@
+"""The run's counters, heartbeats and phase."""
+
+import enum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from a3c.hogwild.array import SharedArray
+
+# PLAYED counts the evaluator's steps, which are no part of training.
+STEPS, EPISODES, UPDATES, PLAYED, BEAT, _PHASE = range(6)
+
+
+class Phase(enum.IntEnum):
+    TRAINING = 0
+    STOPPING = 1  # workers leave; the evaluator waits
+    LAST_EVALUATION = 2
+    OVER = 3
+
+
+class Board:
+    """A row for each child, which only that child writes, so no increment is lost. The last row is the
+    supervisor's: the phase, and the counts from before a resume."""
+
+    def __init__(self, slots: int, steps: int = 0, episodes: int = 0, updates: int = 0) -> None:
+        self._shared = SharedArray((slots + 1, 8), np.int64)  # a row fills one cache line
+        self._shared.array[-1, [STEPS, EPISODES, UPDATES]] = steps, episodes, updates
+
+    def row(self, slot: int) -> NDArray[Any]:
+        return self._shared.array[slot]
+
+    def total(self, column: int) -> int:
+        return sum(self._shared.array[:, column].tolist())
+
+    @property
+    def phase(self) -> int:
+        return self._shared.array.item(-1, _PHASE)
+
+    @phase.setter
+    def phase(self, phase: int) -> None:
+        self._shared.array[-1, _PHASE] = phase

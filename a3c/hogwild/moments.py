@@ -1,0 +1,66 @@
+"""Running statistics that every worker adds to.
+
+Moments are a float64 array [4, N]: for each of N columns its count, mean, variance and largest magnitude.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from a3c.hogwild.array import SharedArray
+
+FIELDS = ("count", "mean", "variance", "peak")
+
+
+def moments_of(samples: NDArray[Any]) -> NDArray[np.float64]:
+    """[M, N] samples -> [4, N]."""
+    values = samples.astype(np.float64)
+    moments = np.empty((4, values.shape[1]))
+    moments[0] = len(values)
+    moments[1] = values.sum(0) / len(values)
+    moments[3] = np.abs(values).max(0)
+    values -= moments[1]
+    moments[2] = (values * values).sum(0) / len(values)
+    return moments
+
+
+def absorb(into: NDArray[np.float64], other: NDArray[np.float64]) -> None:
+    """Make `into` the moments of both sets of samples. Columns with no samples stay zero."""
+    into[0] += other[0]
+    share = other[0] / np.maximum(into[0], 1)
+    gap = other[1] - into[1]
+    into[1] += share * gap
+    into[2] += share * (other[2] - into[2] + (1 - share) * gap * gap)
+    np.maximum(into[3], other[3], out=into[3])
+
+
+class SharedMoments:
+    """A slot for each worker, and a last one for what a checkpoint held.
+
+    A slot has two pages. Its worker fills the hidden one and then turns to it, so a worker that is killed
+    while it writes leaves the slot whole.
+    """
+
+    def __init__(self, slots: int, start: NDArray[np.float64]) -> None:
+        self._pages = SharedArray((slots + 1, 2, *start.shape), np.float64)
+        self._turns = SharedArray((slots + 1,), np.int64)
+        self.write(slots, start)
+
+    def write(self, slot: int, moments: NDArray[np.float64]) -> None:
+        turns = self._turns.array
+        self._pages.array[slot, (turns[slot] + 1) % 2] = moments
+        turns[slot] += 1
+
+    def read(self, slot: int) -> NDArray[np.float64]:
+        while True:
+            turn = self._turns.array[slot]
+            moments = self._pages.array[slot, turn % 2].copy()
+            if turn == self._turns.array[slot]:
+                return moments
+
+    def merged(self) -> NDArray[np.float64]:
+        moments = self.read(0)
+        for slot in range(1, len(self._turns.array)):
+            absorb(moments, self.read(slot))
+        return moments

@@ -1,0 +1,92 @@
+"""The shared model, as algorithms reach it: pull and push."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from a3c.hogwild.adam import SharedAdam
+from a3c.hogwild.array import SharedArray
+
+
+class Store:
+    """The whole state of a model, in shared memory.
+
+    Each of the model's `parts` (the names of submodules; "" is the model itself) has an Adam of its own.
+    Frozen parameters are copied by a local model's first pull. Buffers, such as batch-norm statistics,
+    travel with every pull and push: the last writer wins.
+    """
+
+    def __init__(self, model: nn.Module, parts: list[str], betas: tuple[float, float], eps: float) -> None:
+        self._optimizers = {
+            part: SharedAdam(model.get_submodule(part).parameters(), betas=betas, eps=eps) for part in parts
+        }
+        self._names = {
+            part: [name for name, p in model.get_submodule(part).named_parameters(part) if p.requires_grad]
+            for part in parts
+        }
+        self._buffers = [name for name, _ in model.named_buffers()]
+        untrained = dict(model.named_buffers())
+        untrained.update((name, p) for name, p in model.named_parameters() if not p.requires_grad)
+        self._spans: dict[str, slice] = {}
+        size = 0
+        for name, tensor in untrained.items():
+            self._spans[name] = slice(size, size + tensor.nbytes)
+            size += -(-tensor.nbytes // 16) * 16  # aligned for any dtype
+        self._untrained = SharedArray((size,), np.uint8)
+        for name, tensor in untrained.items():
+            self._view(name, tensor).copy_(tensor)
+        self._known: weakref.WeakSet[nn.Module] = weakref.WeakSet()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_known": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, _known=weakref.WeakSet())
+
+    @property
+    def version(self) -> int:
+        """Rises by one with each update."""
+        return next(iter(self._optimizers.values())).step_count
+
+    def pull(self, local: nn.Module, part: str | None = None) -> None:
+        """Copy one part, or all, into `local`."""
+        for name in self._optimizers if part is None else (part,):
+            self._optimizers[name].pull(local.get_submodule(name))
+        for name in self._buffers if local in self._known else self._spans:
+            tensor = local.get_buffer(name) if name in self._buffers else local.get_parameter(name)
+            tensor.data.copy_(self._view(name, tensor))
+        self._known.add(local)
+
+    def push(self, local: nn.Module, part: str, learning_rate: float, max_grad_norm: float | None) -> bool:
+        """Apply and clear the gradients of one part. False if they were not finite."""
+        optimizer = self._optimizers[part]
+        optimizer.lr = learning_rate
+        if not optimizer.push(local.get_submodule(part), max_grad_norm):
+            return False
+        for name in self._buffers:
+            if name.startswith(part) and not (buffer := local.get_buffer(name)).isnan().any():
+                self._view(name, buffer).copy_(buffer)
+        return True
+
+    def optimizer_state(self) -> dict[str, Any]:
+        """Adam's state under the name of each parameter."""
+        named = {}
+        for part, optimizer in self._optimizers.items():
+            state = optimizer.state_dict()
+            for name, mean, square in zip(self._names[part], state["exp_avg"], state["exp_avg_sq"], strict=True):
+                named[name] = {"step": state["step"], "exp_avg": mean, "exp_avg_sq": square}
+        return named
+
+    def load_optimizer_state(self, named: dict[str, Any]) -> None:
+        for part, optimizer in self._optimizers.items():
+            saved = [named[name] for name in self._names[part]]
+            moments = {key: [entry[key] for entry in saved] for key in ("exp_avg", "exp_avg_sq")}
+            optimizer.load_state_dict({**optimizer.state_dict(), **moments, "step": saved[0]["step"]})
+
+    def _view(self, name: str, like: Tensor) -> Tensor:
+        if like.numel() == 0:
+            return torch.empty_like(like)
+        return torch.from_numpy(self._untrained.array[self._spans[name]]).view(like.dtype).view(like.shape)
