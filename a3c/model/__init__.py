@@ -1,0 +1,1 @@
+"""Spaces, inputs, networks and distributions."""

@@ -1,0 +1,167 @@
+"""Encoders: from inputs [N, ...] to features [N, width]."""
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from a3c.errors import ConfigError
+from a3c.model.inputs import Featurizer, Inputs
+from a3c.model.spaces import Description, box_space, leaves, nest
+
+Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
+_ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU}
+
+
+def orthogonal(layer: Layer, gain: float = math.sqrt(2)) -> Layer:
+    nn.init.orthogonal_(layer.weight, gain)
+    if layer.bias is not None:
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+def plan_convolutions(height: int, width: int) -> list[list[int]]:
+    """For each layer: channels, kernel, stride, and the padding of rows and of columns."""
+    side = min(height, width)
+    if side >= 24:
+        layers = [(16, 8, 4) if side >= 64 else (16, 4, 2), (32, 3, 2), (32, 3, 2)]
+        layers += [(32, 3, 2)] * max(0, int(math.log2(side / 64)))
+    else:
+        layers = [(16, 3, 1), (32, 3, 2 if side > 8 else 1)]
+    plan, sizes = [], [height, width]
+    for channels, kernel, stride in layers:
+        # Just enough padding that the last rows and columns are seen.
+        padding = [1 if side < 24 else math.ceil((kernel - size) % stride / 2) for size in sizes]
+        sizes = [(size + 2 * pad - kernel) // stride + 1 for size, pad in zip(sizes, padding, strict=True)]
+        plan.append([channels, kernel, stride, *padding])
+    return plan
+
+
+def mlp(inputs: int, width: int, layers: int, activation: str) -> nn.Sequential:
+    modules: list[nn.Module] = []
+    for size in [inputs] + [width] * (layers - 1):
+        modules += [orthogonal(nn.Linear(size, width)), _ACTIVATIONS[activation]()]
+    return nn.Sequential(*modules)
+
+
+class Encoder(nn.Module):
+    width: int
+
+
+class VectorEncoder(Encoder):
+    def __init__(self, inputs: int, width: int, layers: int, activation: str) -> None:
+        super().__init__()
+        self.width = width
+        self.layers = mlp(inputs, width, layers, activation)
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        return self.layers(inputs.vector)
+
+
+class ConvolutionStack(nn.Module):
+    """[N, height, width, channels] -> [N, features]. Channels stay last, the layout that CPUs are fast in."""
+
+    def __init__(self, shape: tuple[int, ...], plan: list[list[int]], features: int) -> None:
+        super().__init__()
+        modules: list[nn.Module] = []
+        height, width, depth = shape
+        for channels, kernel, stride, rows, columns in plan:
+            modules += [orthogonal(nn.Conv2d(depth, channels, kernel, stride, (rows, columns))), nn.ReLU(True)]
+            height = (height + 2 * rows - kernel) // stride + 1
+            width = (width + 2 * columns - kernel) // stride + 1
+            depth = channels
+        self.convolutions = nn.Sequential(*modules)
+        for parameter in self.convolutions.parameters():
+            if parameter.dim() == 4:
+                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+        self.linear = orthogonal(nn.Linear(height * width * depth, features))
+        self.norm = nn.LayerNorm(features)
+
+    def forward(self, image: Tensor) -> Tensor:
+        maps = self.convolutions(image.permute(0, 3, 1, 2))
+        return self.norm(self.linear(maps.permute(0, 2, 3, 1).flatten(1)))
+
+
+class ImageEncoder(Encoder):
+    """The sum of a convolution stack for each image and a branch for the vector."""
+
+    def __init__(
+        self, featurizer: Featurizer, plans: list[list[list[int]]], width: int, layers: int, activation: str
+    ) -> None:
+        super().__init__()
+        self.width = width
+        shapes = zip(featurizer.image_shapes, plans, strict=True)
+        self.images = nn.ModuleList(ConvolutionStack(shape, plan, width) for shape, plan in shapes)
+        self.vector: nn.Module | None = None
+        if featurizer.observation_width:
+            self.vector = mlp(featurizer.width, width, layers, activation)
+            self.vector.append(orthogonal(nn.Linear(width, width), 1))
+        elif featurizer.width:  # only the previous action and reward
+            self.vector = orthogonal(nn.Linear(featurizer.width, width, bias=False), 1)
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        branches = [stack(image) for stack, image in zip(self.images, inputs.images, strict=True)]
+        if self.vector is not None:
+            branches.append(self.vector(inputs.vector))
+        return sum(branches[1:], branches[0]).relu()
+
+
+class CustomEncoder(Encoder):
+    """The user's module, given the observation in its own nesting. The previous action and reward join its
+    features afterwards, through one more layer."""
+
+    def __init__(
+        self, factory: Callable[..., Any], featurizer: Featurizer, space: Description, width: int, activation: str
+    ) -> None:
+        super().__init__()
+        self._space, self._featurizer = space, featurizer
+        self._empty = [leaf.size == 0 for leaf in leaves(space, "observation")]
+        example = featurizer.empty(2)
+        shapes = [tuple(tensor.shape[1:]) for tensor in self._leaves(example)]
+        required = [
+            parameter
+            for parameter in inspect.signature(factory).parameters.values()
+            if parameter.default is parameter.empty and parameter.kind < parameter.VAR_POSITIONAL
+        ]
+        given = box_space(space, shapes)
+        try:
+            self.module = factory(given) if required else factory()
+            if not isinstance(self.module, nn.Module):
+                raise TypeError(f"the factory returned {self.module!r:.60}")
+            with torch.no_grad():
+                features = self.module.cpu().eval()(nest(space, iter(self._leaves(example))))
+            if not isinstance(features, Tensor) or features.dim() < 2 or len(features) != 2:
+                raise TypeError(f"for a batch of 2 it returned {getattr(features, 'shape', type(features))}")
+        except Exception as error:
+            raise ConfigError(
+                f"the encoder failed its trial: {type(error).__name__}: {error}\nIts factory takes nothing, or "
+                f"the space {given}, and returns an nn.Module that maps a batch from that space to [batch, features]."
+            ) from error
+        self.width = features[0].numel()
+        self.join: nn.Module | None = None
+        if extra := featurizer.width - featurizer.observation_width:
+            self.join, self.width = mlp(self.width + extra, width, 1, activation), width
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        features = self.module(nest(self._space, iter(self._leaves(inputs)))).flatten(1)
+        if self.join is None:
+            return features
+        return self.join(torch.cat([features, inputs.vector[:, self._featurizer.observation_width :]], dim=1))
+
+    def _leaves(self, inputs: Inputs) -> list[Tensor]:
+        featurizer, images = self._featurizer, iter(inputs.images)
+        tensors = []
+        for index, part in enumerate(featurizer.parts):
+            if part.image:
+                tensors.append(next(images).permute(0, 3, 1, 2).contiguous())
+                continue
+            # A copy, because the module may write into its input and the rollout is read again.
+            columns = inputs.vector[:, featurizer.spans[index]].clone()
+            if not part.one_hot and len(part.leaf.shape) > 1:
+                columns = torch.cat(columns.unflatten(1, (featurizer.copies, *part.leaf.shape)).unbind(1), -1)
+            tensors.append(columns)
+        filled = iter(tensors)
+        return [inputs.vector[:, :0] if empty else next(filled) for empty in self._empty]

@@ -1,0 +1,135 @@
+"""From a situation to the float tensors that a network takes."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from a3c.model.actions import ActionCodec
+from a3c.model.normalizer import Normalizer
+from a3c.model.observations import ObservationPart
+from a3c.model.situation import Situation
+from a3c.settings.network import Network
+
+_VECTOR_CLIP, _IMAGE_CLIP = 10.0, 5.0
+
+
+class Inputs(NamedTuple):
+    vector: Tensor  # [..., width]: the parts that are no images, then the previous action and reward
+    images: tuple[Tensor, ...]  # each [..., height, width, channels]
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Inputs":
+        return Inputs(function(self.vector), tuple(function(image) for image in self.images))
+
+    def at(self, index: Any) -> "Inputs":
+        return self.map(lambda tensor: tensor[index])
+
+    def to(self, device: torch.device) -> "Inputs":
+        return self if device.type == "cpu" else self.map(lambda tensor: tensor.to(device))
+
+
+class Featurizer:
+    """Normalises, one-hot encodes and joins. It works in NumPy, whose small operations cost less than torch's.
+
+    With `previous_observation`, a vector part is followed by its last value, and an image gets channels
+    for its change since then. All that is previous is zero at the start of an episode.
+    """
+
+    def __init__(self, parts: list[ObservationPart], actions: ActionCodec, network: Network) -> None:
+        self.parts, self.actions, self._network = parts, actions, network
+        self.normalizer = Normalizer(parts, bool(network.normalize_observations))
+        self.copies = 2 if network.previous_observation else 1
+        self.image_shapes = [(*p.shape[:2], p.shape[2] * self.copies) for p in parts if p.image]
+        self.spans: dict[int, slice] = {}
+        self._offsets: dict[int, NDArray[np.int64]] = {}
+        width = 0
+        for index, part in enumerate(parts):
+            if not part.image:
+                size = self.copies * (sum(part.leaf.counts) if part.one_hot else part.leaf.size)
+                self.spans[index] = slice(width, width + size)
+                width += size
+            if part.one_hot:
+                starts = np.cumsum([0, *part.leaf.counts[:-1]])
+                self._offsets[index] = starts - part.leaf.low.ravel().astype(np.int64)
+        self.observation_width = width
+        self._action_span = slice(width, width + (actions.options + actions.reals) * bool(network.previous_action))
+        self.width = self._action_span.stop + bool(network.previous_reward)
+
+    def situation(self, count: int) -> Situation:
+        """`count` envs at the start of an episode, whose observations are still to be written."""
+        observation = [np.zeros((count, *part.shape), part.dtype) for part in self.parts]
+        for part, batch in zip(self.parts, observation, strict=True):
+            if part.one_hot:
+                batch[:] = part.leaf.low.ravel()
+        return Situation(
+            observation,
+            [batch.copy() for batch in observation] if self.copies == 2 else [],
+            np.zeros((count, self.actions.width), np.float32),
+            np.zeros(count),
+            np.ones(count, bool),
+            np.ones((count, self.actions.options), bool),
+        )
+
+    def empty(self, *leading: int) -> Inputs:
+        images = tuple(torch.zeros(*leading, *shape) for shape in self.image_shapes)
+        return Inputs(torch.zeros(*leading, self.width), images)
+
+    def __call__(self, situation: Situation, out: Inputs | None = None) -> Inputs:
+        """The inputs [N, ...] for `situation`, written into `out` if that is given."""
+        first = situation.first
+        inputs = self.empty(len(first)) if out is None else out
+        vector, images = inputs.vector.numpy(), iter(inputs.images)
+        for index, present in enumerate(situation.observation):
+            previous = situation.previous_observation[index] if self.copies == 2 else None
+            if index not in self.spans:
+                self._image(index, present, previous, first, next(images))
+                continue
+            columns = vector[:, self.spans[index]]
+            size = columns.shape[1] // self.copies
+            self._vector(index, present, columns[:, :size])
+            if previous is not None:
+                self._vector(index, previous, columns[:, size:])
+                columns[first, size:] = 0
+        if self._network.previous_action:
+            vector[:, self._action_span] = self.actions.features(situation.previous_action)
+        if self._network.previous_reward:
+            vector[:, -1] = _clip(situation.previous_reward / self.normalizer.reward_size, _VECTOR_CLIP)
+        if self.width > self.observation_width:
+            vector[first, self.observation_width :] = 0
+        return inputs
+
+    def _vector(self, index: int, values: NDArray[Any], out: NDArray[np.float32]) -> None:
+        if index in self._offsets:
+            out[:] = 0
+            out[np.arange(len(values))[:, None], values + self._offsets[index]] = 1
+        elif index in self.normalizer.columns:
+            out[:] = _clip((values - self.normalizer.shifts[index]) * self.normalizer.gains[index], _VECTOR_CLIP)
+        else:
+            out[:] = values
+
+    def _image(
+        self, index: int, present: NDArray[Any], previous: NDArray[Any] | None, first: NDArray[Any], out: Tensor
+    ) -> None:
+        pixels, target = present.astype(np.float32), out.numpy()
+        if previous is None:
+            np.subtract(pixels, self.normalizer.shifts[index], out=target)
+        else:
+            change = pixels - previous
+            change[first] = 0
+            pixels -= self.normalizer.shifts[index]
+            if pixels.shape[-1] == 1:  # NumPy interleaves single values several times more slowly
+                width = pixels.shape[2]
+                cv2.merge([pixels.reshape(-1, width), change.reshape(-1, width)], target.reshape(-1, width, 2))
+            else:
+                np.concatenate([pixels, change], axis=-1, out=target)
+        out.mul_(self.normalizer.gains[index])
+        if index in self.normalizer.columns:
+            out.clamp_(-_IMAGE_CLIP, _IMAGE_CLIP)
+
+
+def _clip(values: NDArray[Any], limit: float) -> NDArray[Any]:
+    return np.minimum(np.maximum(values, -limit), limit)

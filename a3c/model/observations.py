@@ -1,0 +1,108 @@
+"""Observations of any nesting as one array a leaf."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from a3c.errors import ConfigError, EnvError
+from a3c.model.spaces import Description, Leaf, leaves
+
+LARGEST = 1e100  # squares of anything larger could overflow the normaliser
+
+
+class ObservationPart:
+    """One leaf as it is stored: images as [height, width, channels], all else flat."""
+
+    def __init__(self, leaf: Leaf, image_layout: str) -> None:
+        self.leaf = leaf
+        self._axes = _image_axes(leaf, image_layout)
+        self.image = self._axes is not None
+        self.one_hot = leaf.kind in ("Discrete", "MultiDiscrete")
+        self.shape: tuple[int, ...] = (leaf.size,)
+        if self._axes is not None:
+            height, width, *channels = (leaf.shape[axis] for axis in self._axes)
+            self.shape = (height, width, math.prod(channels))
+        self.dtype: np.dtype[Any] = np.dtype(np.int64)
+        if self.image:
+            self.dtype = np.dtype(np.uint8 if leaf.dtype == np.uint8 else np.float32)
+        elif leaf.kind == "Box":
+            self.dtype = np.dtype(np.float32 if leaf.dtype == np.float32 else np.float64)
+        self._whole_numbers = self.dtype.kind != "f"
+        self._low, self._high = leaf.low.reshape(-1), leaf.high.reshape(-1)
+
+    def read(self, observation: Any) -> NDArray[Any]:
+        """This leaf's value in `observation`, in the stored shape. It may be a view of the env's own array."""
+        leaf, value = self.leaf, observation
+        try:
+            for key in leaf.keys:
+                value = value[key]
+        except (LookupError, TypeError):
+            raise EnvError(f"{leaf.path} is missing. Return every part of observation_space.") from None
+        try:
+            array = np.asarray(value)
+        except ValueError:
+            array = np.array(None)
+        if array.dtype != self.dtype:
+            self._check_type(array, value)
+        if array.shape != leaf.shape and not array.size == leaf.size == 1:
+            raise EnvError(
+                f"{leaf.path} has shape {array.shape}, but its space declares {leaf.shape}. "
+                "Correct the one or the other."
+            )
+        return (array if self._axes is None else array.transpose(self._axes)).reshape(self.shape)
+
+    def fault(self, batch: NDArray[Any]) -> tuple[int, str] | None:
+        """The first row of `batch` that holds an impossible value, and what is wrong with it."""
+        if not self._whole_numbers:
+            if float(np.abs(batch).max(initial=0)) < LARGEST:
+                return None
+            wrong, rule = ~(np.abs(batch.astype(np.float64)) < LARGEST), "finite numbers"
+        elif self.image or not (wrong := (batch < self._low) | (batch > self._high)).any():
+            return None
+        else:
+            rule = f"values from {self._low.min()} to {self._high.max()}, as its space declares"
+        return int(np.argwhere(wrong)[0, 0]), f"{self.leaf.path} holds {batch[wrong][0]}. Return {rule}."
+
+    def _check_type(self, array: NDArray[Any], value: Any) -> None:
+        if array.dtype.kind not in "biuf":
+            raise EnvError(f"{self.leaf.path} is {value!r:.60}. Return numbers, of shape {self.leaf.shape}.")
+        if self._whole_numbers:
+            with np.errstate(invalid="ignore"):
+                changed = array.astype(self.dtype) != array
+            if changed.any():
+                raise EnvError(
+                    f"{self.leaf.path} holds {array[changed].flat[0]}, but its space declares "
+                    f"{self.leaf.dtype}. Correct the one or the other."
+                )
+
+
+def observation_parts(description: Description, image_layout: str) -> list[ObservationPart]:
+    parts = [ObservationPart(leaf, image_layout) for leaf in leaves(description, "observation") if leaf.size]
+    if not parts:
+        raise ConfigError("observation_space is empty. Give the agent something to see, if only Discrete(1).")
+    return parts
+
+
+def layout_is_ambiguous(leaf: Leaf) -> bool:
+    return leaf.kind == "Box" and len(leaf.shape) == 3 and leaf.shape[0] == leaf.shape[2] > 2
+
+
+def _image_axes(leaf: Leaf, layout: str) -> tuple[int, ...] | None:
+    """The leaf's axes in the order height, width, channels; None if it is no image."""
+    shape = leaf.shape
+    if leaf.kind != "Box" or layout == "flat" or len(shape) not in (2, 3, 4):
+        return None
+    if len(shape) == 2:
+        return (0, 1) if min(shape) >= 16 or layout != "auto" else None
+    channels_first = layout == "channels_first"
+    if layout == "auto":
+        front, middle, back = shape[-3:]
+        # Two equal neighbours are a square picture; failing that, the shorter end is the channels.
+        channels_first = front != middle and (middle == back or front < back)
+    first = len(shape) - 3  # a fourth axis, in front, is a stack of frames
+    axes = (first + 1, first + 2, first) if channels_first else (first, first + 1, first + 2)
+    if layout == "auto" and min(shape[axes[0]], shape[axes[1]]) < 3:
+        return None
+    return (*axes[:2], *range(first), axes[2])
