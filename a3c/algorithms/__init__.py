@@ -1,0 +1,1 @@
+"""One file an algorithm, and the pure losses."""

@@ -1,0 +1,137 @@
+"""Atari games, preprocessed, straight from the emulator."""
+
+from typing import Any
+
+import ale_py
+import cv2
+import gymnasium as gym
+import numpy as np
+from ale_py import roms
+from gymnasium.envs.registration import EnvSpec
+from numpy.typing import NDArray
+
+from a3c.errors import ConfigError
+from a3c.experience.registry import find_spec
+from a3c.settings.base import check_names
+
+FRAME_SKIP, MOST_NOOPS = 4, 30
+_ROWS = {"pong": (34, 194)}  # the court, without the score. Other games keep the whole screen.
+_EMULATOR_OPTIONS = {
+    "game": None,
+    "mode": None,
+    "difficulty": None,
+    "repeat_action_probability": 0.25,
+    "full_action_space": False,
+    "max_num_frames_per_episode": 108_000,
+}
+
+
+def is_atari(spec: EnvSpec, kwargs: dict[str, Any]) -> bool:
+    """Whether this is a plain ALE game seen through pixels and played with discrete actions."""
+    options = {**spec.kwargs, **kwargs}
+    plain = not spec.additional_wrappers and spec.max_episode_steps is None and "max_episode_steps" not in kwargs
+    pixels = options.get("obs_type") != "ram" and not options.get("continuous") and not options.get("sound_obs")
+    return str(spec.entry_point).startswith("ale_py.") and plain and pixels
+
+
+def atari_options(spec: EnvSpec, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The whole preprocessing as plain data, which runs record and `AtariEnv` takes back as keywords."""
+    given = {**spec.kwargs, **kwargs}
+    defaults = {**_EMULATOR_OPTIONS, "frameskip": FRAME_SKIP, "rows": _ROWS.get(given["game"])}
+    check_names(kwargs, [*defaults, "obs_type", "render_mode"], "an Atari env")
+    if kwargs.get("frameskip", FRAME_SKIP) != FRAME_SKIP:
+        raise ConfigError(
+            f"Atari steps are always {FRAME_SKIP} frames here. For another frameskip, pass a factory that "
+            "applies gymnasium.wrappers.AtariPreprocessing."
+        )
+    options = {name: given.get(name, default) for name, default in defaults.items()}
+    return {**options, "frameskip": FRAME_SKIP, "rows": options["rows"] and list(options["rows"])}
+
+
+class AtariEnv(gym.Env[NDArray[np.uint8], int]):
+    """Any ALE id, as a3c trains on it.
+
+    A step is four frames. The observation is the brighter of the last two, in grey at half size:
+    [height, width, 1]. A game starts with 1 to 30 no-ops and is one episode; rewards are raw.
+    `info["life_lost"]` marks a lost life. The id's sticky-action setting is kept.
+
+    Args:
+        env_id: such as "PongNoFrameskip-v4" or "ALE/Breakout-v5".
+        seed: the seed of the first `reset`, if known: it saves loading the ROM twice.
+        options: ALE's `mode`, `difficulty`, `repeat_action_probability`, `full_action_space` and
+            `max_num_frames_per_episode`; `rows`, the first and the end row to keep; `render_mode`.
+    """
+
+    def __init__(self, env_id: str | EnvSpec, seed: int | None = None, **options: Any) -> None:
+        spec = find_spec(env_id)[0] if isinstance(env_id, str) else env_id
+        if not is_atari(spec, options):
+            raise ConfigError(f"{spec.id} is no Atari game with pixel observations. Use gymnasium.make for it.")
+        self.options = atari_options(spec, options)
+        self.metadata = {"render_modes": ["rgb_array"], "render_fps": 60 // FRAME_SKIP}
+        self.render_mode = options.get("render_mode")
+        if self.render_mode not in (None, "rgb_array"):
+            raise ConfigError("an Atari env renders only as 'rgb_array': drop render_mode or use that.")
+        ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+        self.ale = ale_py.ALEInterface()
+        self._unused_seed: int | None = None
+        self._load(seed)
+        every = self.options["full_action_space"]
+        self._actions = self.ale.getLegalActionSet() if every else self.ale.getMinimalActionSet()
+        height, width = self.ale.getScreenDims()
+        self._screens = np.zeros((2, height, width), np.uint8)
+        top, bottom = self.options["rows"] or (0, height)
+        if not 0 <= top < bottom - 1 < height:
+            raise ConfigError(f"rows must be a first and an end row within 0 to {height}, not {top}, {bottom}.")
+        self._before, self._last = self._screens
+        self._kept_before, self._kept_last = self._screens[:, top:bottom]
+        self._size = (width // 2, (bottom - top) // 2)
+        self._lives = 0
+        self.time_limit = -(-(self.options["max_num_frames_per_episode"] or 0) // FRAME_SKIP) or None
+        self.action_space = gym.spaces.Discrete(len(self._actions))  # type: ignore[assignment]
+        self.observation_space = gym.spaces.Box(0, 255, (self._size[1], self._size[0], 1), np.uint8)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[NDArray[np.uint8], dict[str, Any]]:
+        super().reset(seed=seed)
+        if seed is not None and seed != self._unused_seed:
+            self._load(seed)  # the emulator reads its seed only with the ROM
+        self._unused_seed = None
+        self.ale.reset_game()
+        for _ in range(self.np_random.integers(1, MOST_NOOPS + 1)):
+            self.ale.act(ale_py.Action.NOOP)
+            if self.ale.game_over():
+                self.ale.reset_game()
+        self._lives = self.ale.lives()
+        self.ale.getScreenGrayscale(self._before)
+        return self._observation(), {"lives": self._lives}
+
+    def step(self, action: int) -> tuple[NDArray[np.uint8], float, bool, bool, dict[str, Any]]:
+        ale, code = self.ale, self._actions[action]
+        reward = ale.act(code) + ale.act(code) + ale.act(code)
+        ale.getScreenGrayscale(self._before)
+        reward += ale.act(code)
+        lives, before = ale.lives(), self._lives
+        self._lives = lives
+        info = {"lives": lives, "life_lost": lives < before}
+        return self._observation(), float(reward), ale.game_over(with_truncation=False), ale.game_truncated(), info
+
+    def render(self) -> Any:
+        return self.ale.getScreenRGB() if self.render_mode else None
+
+    def _observation(self) -> NDArray[Any]:
+        self.ale.getScreenGrayscale(self._last)
+        np.maximum(self._kept_before, self._kept_last, out=self._kept_last)  # some sprites flicker
+        return cv2.resize(self._kept_last, self._size, interpolation=cv2.INTER_AREA)[:, :, None]
+
+    def _load(self, seed: int | None) -> None:
+        ale, options = self.ale, self.options
+        self._unused_seed = seed
+        ale.setInt("random_seed", int(np.random.default_rng(seed).integers(2**31 - 1)))
+        ale.setFloat("repeat_action_probability", options["repeat_action_probability"])
+        ale.setInt("max_num_frames_per_episode", options["max_num_frames_per_episode"] or 0)
+        ale.loadROM(str(roms.get_rom_path(options["game"])))
+        if options["mode"] is not None:
+            ale.setMode(options["mode"])
+        if options["difficulty"] is not None:
+            ale.setDifficulty(options["difficulty"])
