@@ -1,0 +1,114 @@
+"""Command-line flags, generated from the config types."""
+
+import ast
+import dataclasses
+import re
+import typing
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, Literal
+
+import tyro
+
+from a3c.errors import ConfigError
+from a3c.settings.base import Settings, options_of
+
+Flag = tuple[str, Any, Any]  # as `dataclasses.make_dataclass` takes a field
+_WORDS = {"none": None, "null": None, "true": True, "false": False}
+
+
+def argument(name: str, meaning: str, several: bool = False) -> Flag:
+    kind = tuple[str, ...] if several else str
+    metavar = name.upper() + (" ..." if several else "")
+    described = Annotated[kind, tyro.conf.Positional, tyro.conf.arg(metavar=metavar, help=meaning)]  # type: ignore[valid-type]
+    return name, described, dataclasses.field()
+
+
+def option(name: str, meaning: str, metavar: str, several: bool = False, aliases: tuple[str, ...] = ()) -> Flag:
+    """Its value stays text: the configs convert and check it, with the messages that Python callers get."""
+    kind = tuple[str, ...] | None if several else str | None
+    about = tyro.conf.arg(metavar=metavar, help=meaning, help_behavior_hint="", aliases=aliases or None)
+    return name, Annotated[kind, about], dataclasses.field(default=None)
+
+
+def switch(name: str, meaning: str) -> Flag:
+    about = tyro.conf.arg(help=meaning, help_behavior_hint="")
+    return name, Annotated[bool, about], dataclasses.field(default=False)
+
+
+def flags_of(configs: Iterable[type[Settings]], leave_out: Sequence[str] = ()) -> list[Flag]:
+    flags: dict[str, Flag] = {}
+    for config in configs:
+        for field in dataclasses.fields(config):
+            if not field.metadata["flag"] or field.name in leave_out:
+                continue
+            meaning, hint = field.metadata["help"], config.hints()[field.name]
+            if field.default not in (None, False, ()):
+                meaning += f" Default: {field.default}."
+            kinds = _kinds(hint)
+            if hint is bool:
+                flags[field.name] = switch(field.name, meaning)
+            else:
+                flags[field.name] = option(field.name, meaning, _metavar(hint), bool(kinds & {tuple, dict}))
+    return list(flags.values())
+
+
+def parse(command: str, description: str, flags: list[Flag], arguments: Sequence[str]) -> dict[str, Any]:
+    """The flags that were given, as text."""
+    form = dataclasses.make_dataclass("Flags", flags, kw_only=True, namespace={"__doc__": description})
+    parsed: Any = tyro.cli(form, args=list(arguments), prog=command)
+    negated = {argument.removeprefix("--no-").replace("-", "_") for argument in arguments}
+    return {
+        name: value
+        for name, value in vars(parsed).items()
+        if value not in (None, False) or (value is False and name in negated)
+    }
+
+
+def take(given: dict[str, Any], config: type[Settings]) -> dict[str, Any]:
+    """Removes `config`'s settings from `given`, and returns them as Python values."""
+    return {name: _value(given.pop(name), config.hints()[name]) for name in config.names() if name in given}
+
+
+def literal(text: str) -> Any:
+    """A number, None, a truth value, a list or a dict if `text` spells one; otherwise the text."""
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError):
+        return text
+
+
+def keywords(items: Sequence[str]) -> dict[str, Any]:
+    for item in items:
+        if not re.match(r"\w+=", item):
+            raise ConfigError(f"--env-kwargs takes NAME=VALUE pairs, after the env or run, not {item!r}.")
+    return {name: literal(text) for name, _, text in (item.partition("=") for item in items)}
+
+
+def _kinds(hint: Any) -> set[Any]:
+    return {typing.get_origin(member) or member for member in options_of(hint)}
+
+
+def _value(given: Any, hint: Any) -> Any:
+    kinds = _kinds(hint)
+    if dict in kinds:
+        return keywords(given)
+    return given if kinds & {tuple, str, Any} or hint is bool else literal(given)
+
+
+def _metavar(hint: Any) -> str:
+    names = {
+        bool: "true|false",
+        int: "N",
+        float: "X",
+        str: "TEXT",
+        Any: "ENV",
+        tuple: "KEY ...",
+        dict: "NAME=VALUE ...",
+    }
+    words: list[str] = []
+    for member in options_of(hint):
+        kind = typing.get_origin(member) or member
+        words += typing.get_args(member) if kind is Literal else [names[kind]] if kind in names else []
+    return "|".join(words)

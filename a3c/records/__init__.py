@@ -1,0 +1,1 @@
+"""The run folder: logs, checkpoints and curves; and the terminal."""

@@ -1,0 +1,145 @@
+"""All that a run writes or prints, done off the supervisor's thread."""
+
+import functools
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from a3c.errors import Error
+from a3c.records import checkpoints
+from a3c.records.curves import plot
+from a3c.records.files import writing
+from a3c.records.folder import RunFolder
+from a3c.records.lanes import Lane
+from a3c.records.logs import CsvLog
+from a3c.records.progress import Progress
+from a3c.records.terminal import Terminal
+from a3c.records.text import printable
+from a3c.settings.run import Run
+
+_MOST_WAITING_WRITES = 2000
+_CURVE_SECONDS = 30.0
+# Another process draws the live curve: here, it would hold the caller's GIL, and memory in step with the log.
+_DRAW = "import sys; sys.path.insert(0, sys.argv[1]); import a3c; a3c.plot(sys.argv[2], sys.argv[3])"
+
+
+class Recorder:
+    def __init__(self, folder: RunFolder, logs: dict[str, CsvLog], run: Run) -> None:
+        self._folder, self._logs, self._run = folder, logs, run
+        self._rows, self._saves, self._screen = Lane("logs"), Lane("checkpoints"), Lane("terminal")
+        self._callbacks = [(callback, Lane("callback")) for callback in run.callbacks]
+        self._terminal = None if run.quiet else Terminal()
+        self._drawing: subprocess.Popen[bytes] | None = None
+        self._next_curve = time.monotonic() + _CURVE_SECONDS / 2
+        self._curves = 0
+
+    @property
+    def has_room(self) -> bool:
+        """False while the disk is stalled. Reports then stay with the workers; none is dropped."""
+        return len(self._rows) < _MOST_WAITING_WRITES
+
+    @property
+    def error(self) -> BaseException | None:
+        lanes = (self._rows, self._saves, *(lane for _, lane in self._callbacks))
+        return next((lane.error for lane in lanes if lane.error), None)
+
+    def log(self, name: str, rows: Sequence[Sequence[Any]]) -> None:
+        if rows:
+            self._rows.put(lambda: None if self._rows.error else self._logs[name].write(rows))
+
+    def say(self, message: str) -> None:
+        if self._terminal:
+            self._screen.put(functools.partial(self._terminal.say, message))
+
+    def fault(self, text: str) -> None:
+        """Appends to faults.log."""
+
+        def append() -> None:
+            path = self._folder.path / "faults.log"
+            with writing(path), path.open("a", encoding="utf-8") as file:
+                file.write(printable(text).rstrip() + "\n\n")
+
+        self._rows.put(append)
+
+    def show(self, progress: Progress) -> None:
+        if self._terminal:
+            self._screen.put(functools.partial(self._terminal.show, progress), replaces="progress")
+        for callback, lane in self._callbacks:
+            lane.put(functools.partial(callback, progress), replaces="progress")
+        if time.monotonic() >= self._next_curve and progress.episodes and self._run.backend != "inline":
+            self._curves += 1
+            self._next_curve = time.monotonic() + _CURVE_SECONDS * min(2 * self._curves, 10)
+            self._screen.put(self._draw_elsewhere, replaces="curve")
+
+    def save_latest(self, capture: Callable[[], checkpoints.Checkpoint]) -> None:
+        """`capture` is called later, on another thread, once the rows logged so far are in their files."""
+
+        def save(rows: dict[str, int]) -> None:
+            checkpoint = capture()
+            checkpoint["training"]["log_rows"] = rows
+            content = checkpoints.serialise(checkpoint)
+            checkpoints.write(self._folder.latest, content)
+            if keep := self._run.keep_checkpoints:
+                checkpoints.write(self._folder.checkpoints / f"step-{checkpoint['steps']:012}.pt", content)
+                for old in sorted(self._folder.checkpoints.glob("step-" + "[0-9]" * 12 + ".pt"))[:-keep]:
+                    old.unlink()
+
+        def measure_logs() -> None:
+            if not self._rows.error:  # a checkpoint past rows that were lost would leave a hole in the log
+                rows = {name: log.rows for name, log in self._logs.items()}
+                self._saves.put(lambda: save(rows), replaces="latest")
+
+        self._rows.put(measure_logs, replaces="latest")
+
+    def save_best(self, content: bytes) -> None:
+        self._saves.put(lambda: checkpoints.write(self._folder.best, content), replaces="best")
+
+    def finish_files(self, summary: dict[str, Any]) -> None:
+        self._rows.close()
+        self._saves.close()
+        self._rows.error = self._rows.error or _attempt(lambda: self._folder.write_json("summary.json", summary))
+        self._next_curve = float("inf")
+        self._screen.put(self._stop_drawing, replaces="curve")
+        self._stop_drawing()
+        if self._logs["episodes"].rows and (failure := _attempt(lambda: plot(self._folder.path, self._curve))):
+            self.say(f"The curve could not be drawn: {failure}")
+
+    def finish_screen(self, closing_lines: list[str], patience: float) -> None:
+        deadline = time.monotonic() + patience
+        if not all([lane.close(deadline - time.monotonic()) for _, lane in self._callbacks]):  # noqa: C419
+            self.say(f"A callback is still running after {patience:g} s; the run ends without it.")
+        if self._terminal:
+            self._screen.put(self._terminal.close)
+        for line in closing_lines:
+            self.say(line)
+        self._screen.close(5)
+
+    @property
+    def _curve(self) -> Path:
+        return self._folder.path / "curve.png"
+
+    def _draw_elsewhere(self) -> None:
+        if self._drawing is None or self._drawing.poll() is not None:
+            package_root = Path(__file__).parents[2]
+            self._drawing = subprocess.Popen(
+                [sys.executable, "-P", "-c", _DRAW, package_root, self._folder.path, self._curve],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+
+    def _stop_drawing(self) -> None:
+        if self._drawing:
+            self._drawing.kill()
+            self._drawing.wait()
+
+
+def _attempt(work: Callable[[], object]) -> Error | None:
+    try:
+        work()
+    except Error as error:
+        return error
+    return None

@@ -1,0 +1,60 @@
+"""Progress for a person: one live line on a terminal, a plain line now and then elsewhere."""
+
+import contextlib
+import time
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from a3c.records.progress import Progress
+from a3c.records.text import duration, printable
+
+_PLAIN_LINE_SECONDS = 10.0
+
+
+class Terminal:
+    """A closed pipe, or a character that the terminal lacks, never ends a run."""
+
+    def __init__(self) -> None:
+        self._console = Console(highlight=False, soft_wrap=True)
+        self._console.on_broken_pipe = lambda: None  # type: ignore[method-assign]
+        self._live: Live | None = None
+        self._printed = time.monotonic()
+
+    def say(self, message: str) -> None:
+        encoding = self._console.encoding
+        with contextlib.suppress(OSError):
+            self._console.print(Text(printable(message).encode(encoding, "backslashreplace").decode(encoding)))
+
+    def show(self, progress: Progress) -> None:
+        if self._console.is_interactive:
+            with contextlib.suppress(OSError):
+                if self._live is None:
+                    self._live = Live(
+                        console=self._console,
+                        auto_refresh=False,
+                        transient=True,
+                        redirect_stdout=False,
+                        redirect_stderr=False,
+                    )
+                    self._live.start()
+                self._live.update(Text(progress_line(progress)), refresh=True)
+        elif time.monotonic() - self._printed >= _PLAIN_LINE_SECONDS:
+            self._printed = time.monotonic()
+            self.say(progress_line(progress))
+
+    def close(self) -> None:
+        if self._live:
+            with contextlib.suppress(OSError):
+                self._live.stop()
+
+
+def progress_line(progress: Progress) -> str:
+    parts = [duration(progress.seconds), f"{progress.steps:,} steps", f"{progress.steps_per_second:,.0f}/s"]
+    parts.append("no episode yet" if progress.mean_return is None else f"return {progress.mean_return:.4g}")
+    if progress.evaluation_return is not None:
+        parts.append(f"eval {progress.evaluation_return:.4g}")
+    if progress.seconds_left is not None:
+        parts.append(f"at most {duration(progress.seconds_left)} left")
+    return " | ".join(parts)

@@ -1,0 +1,1 @@
+"""The supervisor, its children, and the launchers that run them."""

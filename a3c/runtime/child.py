@@ -1,0 +1,127 @@
+"""The inside of a spawned process."""
+
+import collections
+import contextlib
+import ctypes
+import gc
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from multiprocessing.connection import Connection
+
+import psutil
+
+from a3c.runtime.messages import Finished, Message
+from a3c.runtime.roles import failure_of
+
+_SEND_SECONDS = 0.05
+_MOST_WAITING_MESSAGES = 50_000
+_ORPHAN_SECONDS = 2.0
+
+
+class Terminated(BaseException):
+    """Raised where the child was when it was told to end, so that its traceback shows a hang."""
+
+
+def main(connection: Connection, shared: object) -> None:
+    _guard_against_signals()
+    _keep_freed_memory()
+    watcher = threading.Thread(target=_end_with_parent, daemon=True)
+    watcher.start()
+    outbox = _Outbox(connection)
+    last: Message = Finished()
+    try:
+        role = pickle.loads(connection.recv_bytes())(shared, outbox)
+        gc.freeze()  # spares the collector every walk over torch's modules, now and at exit
+        with contextlib.closing(role):
+            try:
+                while role.turn():
+                    pass
+            finally:
+                signal.signal(signal.SIGTERM, signal.SIG_IGN)  # let the envs close
+    except BaseException as error:
+        last = failure_of(error)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    outbox.close(last)
+    if (parent := multiprocessing.parent_process()) and not parent.is_alive():
+        watcher.join()  # nobody else is left to end what the envs started
+
+
+class _Outbox:
+    """A thread sends the messages in batches, so that a worker never waits for the pipe."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._waiting: collections.deque[Message] = collections.deque()
+        self._closing = threading.Event()
+        self._sender = threading.Thread(target=self._serve, daemon=True)
+        self._sender.start()
+
+    def send(self, message: Message) -> None:
+        self._waiting.append(message)
+
+    @property
+    def full(self) -> bool:
+        return len(self._waiting) >= _MOST_WAITING_MESSAGES
+
+    def close(self, last: Message) -> None:
+        self.send(last)
+        self._closing.set()
+        self._sender.join()
+
+    def _serve(self) -> None:
+        closing = False
+        with contextlib.suppress(OSError):  # the parent is gone
+            while not closing:
+                closing = self._closing.wait(_SEND_SECONDS)
+                while self._waiting:
+                    self._connection.send([self._waiting.popleft() for _ in range(min(len(self._waiting), 1000))])
+
+
+def _guard_against_signals() -> None:
+    def terminate(*_: object) -> None:
+        raise Terminated
+
+    def reset_in_fork() -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    # Ctrl-C reaches the whole process group, but it is for the supervisor to act on.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, terminate)
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+        os.register_at_fork(after_in_child=reset_in_fork)
+    if sys.platform == "linux":
+        # An env that hangs while it holds the GIL would stop `_end_with_parent`. So the kernel sends SIGQUIT
+        # (3) at the parent's death, whose handler is C's alarm(3): that kills us three seconds later.
+        with contextlib.suppress(AttributeError):
+            libc = ctypes.CDLL(None)
+            libc.signal(int(signal.SIGQUIT), libc.alarm)
+            libc.prctl(1, int(signal.SIGQUIT))  # PR_SET_PDEATHSIG
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand large tensors back to the kernel after each update, and fault them in again."""
+    if sys.platform == "linux":
+        with contextlib.suppress(AttributeError):
+            libc = ctypes.CDLL(None)
+            libc.mallopt(-1, 256 << 20)  # M_TRIM_THRESHOLD
+            libc.mallopt(-3, 32 << 20)  # M_MMAP_THRESHOLD, at its greatest
+
+
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    descendants = psutil.Process().children(recursive=True)
+    if sys.platform != "win32":
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)  # it closes the envs
+    time.sleep(_ORPHAN_SECONDS)
+    for process in descendants:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+    os._exit(1)

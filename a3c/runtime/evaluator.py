@@ -1,0 +1,92 @@
+"""The evaluator: it plays frozen snapshots, and no worker ever waits for it."""
+
+import math
+import time
+
+import torch
+
+from a3c.experience.agent import Policy
+from a3c.experience.evaluation import default_cap, play
+from a3c.experience.handle import EnvHandle
+from a3c.hogwild.board import BEAT, PLAYED, STEPS, Phase
+from a3c.records.checkpoints import serialise
+from a3c.runtime import process_state
+from a3c.runtime.messages import Evaluated, Ready
+from a3c.runtime.roles import Outbox
+from a3c.runtime.shared import Plan, Shared, checkpoint_of
+from a3c.settings.machine import usable_cores
+
+MACHINE_SHARE = 0.05
+LAST_EVALUATION_SECONDS = 30.0  # or a tenth of the run, if that is more
+# The inline back end must not read a clock, so it counts steps: one here costs about five of a batch's.
+_INLINE_FIRST_STEPS, _INLINE_STEP_COST = 10_000, 5
+
+
+class Evaluator:
+    def __init__(self, plan: Plan, life: int, best: float | None, shared: Shared, outbox: Outbox) -> None:
+        run = plan.run
+        self._plan, self._shared, self._outbox = plan, shared, outbox
+        self._best = -math.inf if best is None else best
+        self._inline, self._born = run.backend == "inline", time.monotonic()
+        self._row = shared.board.row(plan.evaluator).data
+        process_state.prepare(plan.seeds(plan.evaluator, life), torch.device(run.eval_device))
+        self._policy = Policy(plan.blueprint, {}, run.eval_device)
+        # Every evaluation plays the same seeds, so that scores differ only by the policy.
+        self._seed = int(plan.run.seed or 0) % 2**30 + 1_000_000
+        self._handle = EnvHandle(plan.eval_recipe, plan.workers * plan.envs_per_worker, self._seed)
+        self._cap = run.eval_max_steps or default_cap(self._handle.interface())
+        self._due_time, self._due_step = 0.0, 0
+        # Starting this process was its first piece of work.
+        self._rest(time.process_time(), round(_INLINE_FIRST_STEPS * MACHINE_SHARE / _INLINE_STEP_COST))
+        outbox.send(Ready(time.monotonic()))
+
+    def turn(self) -> bool:
+        board = self._shared.board
+        phase = board.phase
+        self._row[BEAT] += 1
+        if phase == Phase.LAST_EVALUATION:
+            now = time.monotonic()
+            self._evaluate(phase, now + max(LAST_EVALUATION_SECONDS, (now - self._born) / 10))
+        elif phase == Phase.TRAINING and board.total(STEPS) >= self._due_step and time.monotonic() >= self._due_time:
+            self._evaluate(phase, math.inf)
+        elif not self._inline:
+            time.sleep(0.02)
+        return phase < Phase.LAST_EVALUATION
+
+    def close(self) -> None:
+        self._handle.env.close()
+
+    def _evaluate(self, phase: int, deadline: float) -> None:
+        plan, board, policy = self._plan, self._shared.board, self._policy
+        began, step = time.monotonic(), board.total(STEPS)
+        self._shared.snapshot(policy._model, policy._featurizer.normalizer)
+
+        def give_up(capped: int) -> bool:
+            self._row[BEAT] += 1
+            self._row[PLAYED] += 1
+            return capped > 0 or board.phase != phase or time.monotonic() > deadline
+
+        assert plan.run.eval_episodes
+        report = play(policy, self._handle, plan.run.eval_episodes, self._seed, True, self._cap, give_up)
+        if board.phase != phase:
+            return  # the run is ending, and the last evaluation takes this one's place
+        content = None
+        # A tie goes to the later snapshot, which has learned for longer.
+        if not report.capped and len(report.returns) == plan.run.eval_episodes and report.mean >= self._best:
+            self._best = report.mean
+            checkpoint = checkpoint_of(plan, policy._model, policy._featurizer.normalizer, step)
+            score = {"mean_return": report.mean, "returns": report.returns, "seed": self._seed}
+            content = serialise({**checkpoint, "evaluation": score})
+        self._outbox.send(Evaluated(began, step, report.mean, len(report.returns), report.capped, content))
+        self._rest(time.monotonic() - began, sum(report.lengths), step)
+
+    def _rest(self, seconds: float, steps: int, began_at: int | None = None) -> None:
+        """Sets when the next evaluation is due, after work of this length."""
+        every, now = self._plan.run.eval_every, self._shared.board.total(STEPS)
+        if isinstance(every, int):
+            self._due_step = ((self._plan.first_step if began_at is None else began_at) // every + 1) * every
+        elif self._inline:
+            self._due_step = now + round(steps * _INLINE_STEP_COST / MACHINE_SHARE)
+        else:
+            rest = seconds * (1 / (MACHINE_SHARE * usable_cores()) - 1)
+            self._due_time, self._due_step = time.monotonic() + max(rest, 1), now + 1

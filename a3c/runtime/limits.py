@@ -1,0 +1,59 @@
+"""Refusing, before anything starts, a run that the machine cannot hold."""
+
+import math
+
+import torch
+
+from a3c.errors import ConfigError
+from a3c.model.blueprint import Model
+from a3c.runtime.shared import Plan
+from a3c.settings import machine
+from a3c.settings.run import Run
+
+_MEGABYTE = 2**20
+_PROCESS_BYTES = 170 * _MEGABYTE  # what a child that has imported torch does not share with the others
+_DESCRIPTORS_A_CHILD, _DESCRIPTORS_A_RUN = 3, 32
+
+
+def check_devices(run: Run) -> None:
+    """Counting devices does not start CUDA in this process."""
+    for name in ("device", "eval_device"):
+        device = torch.device(getattr(run, name))
+        if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
+            found = f"{count} GPUs" if torch.backends.cuda.is_built() else "no GPU: it is a CPU-only build"
+            raise ConfigError(f"{name} is '{device}', but torch sees {found}. Use {name}='cpu'.")
+
+
+def check_resources(plan: Plan, model: Model) -> None:
+    run, featurizer = plan.run, plan.blueprint.featurizer()
+    children = 0 if run.backend == "inline" else plan.evaluator + (run.eval_every is not None)
+    weights = sum(tensor.nbytes for tensor in model.state_dict().values())
+    shared = 3 * weights + 2 * (plan.workers + 1) * featurizer.normalizer.moments.nbytes
+    _require(
+        "shared memory",
+        shared,
+        machine.free_shared_memory(),
+        "Enlarge /dev/shm (in Docker: --shm-size), or use a smaller network or fewer workers.",
+    )
+    inputs = 4 * (featurizer.width + sum(map(math.prod, featurizer.image_shapes)))
+    rollout = inputs * plan.envs_per_worker * (getattr(plan.blueprint.algorithm, "rollout_length", 0) + 1)
+    _require(
+        "memory",
+        shared + children * _PROCESS_BYTES + plan.workers * 2 * (weights + rollout),
+        machine.free_memory(),
+        "Use fewer workers (with env_threads=True, one worker serves many waiting envs), or smaller rollouts.",
+    )
+    need, free = _DESCRIPTORS_A_RUN + children * _DESCRIPTORS_A_CHILD, machine.free_descriptors()
+    if free is not None and need > free:
+        raise ConfigError(
+            f"this run needs {need} file descriptors, and {free} are free. "
+            "Raise the limit (ulimit -n), or use fewer workers."
+        )
+
+
+def _require(resource: str, need: int, free: int, remedy: str) -> None:
+    if need > free:
+        raise ConfigError(
+            f"this run needs {math.ceil(need / _MEGABYTE):,} MB of {resource}, "
+            f"and {max(free, 0) // _MEGABYTE:,} MB are free. {remedy}"
+        )

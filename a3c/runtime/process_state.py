@@ -1,0 +1,40 @@
+"""The global state of torch and the random generators: set for a child, kept for the caller."""
+
+import contextlib
+import random
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+import torch
+
+
+def prepare(seeds: np.random.SeedSequence, device: torch.device) -> None:
+    """One maths thread, and seeds for the global generators that envs and users' encoders draw from."""
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    cv2.setNumThreads(1)
+    seed = int(seeds.generate_state(1)[0])
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)
+
+
+@contextlib.contextmanager
+def preserved(*devices: str) -> Iterator[None]:
+    """Undoes `prepare`, and any drawing from the global generators."""
+    threads, cv_threads = torch.get_num_threads(), cv2.getNumThreads()
+    flushing = torch.tensor(1e-30).mul(1e-10).item() == 0
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[torch.device(name) for name in devices if name != "cpu"]):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        torch.set_flush_denormal(flushing)
+        cv2.setNumThreads(cv_threads)
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

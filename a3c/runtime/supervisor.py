@@ -1,0 +1,234 @@
+"""The loop in the caller's process that watches the children and keeps the records."""
+
+import contextlib
+import threading
+import time
+from typing import Any
+
+from a3c.hogwild.board import STEPS, Phase
+from a3c.records.checkpoints import Checkpoint
+from a3c.records.recorder import Recorder
+from a3c.runtime import process_state
+from a3c.runtime.closing import advice, closing_lines
+from a3c.runtime.crew import Crew
+from a3c.runtime.launchers import new_launcher
+from a3c.runtime.ledger import Ledger, time_shares
+from a3c.runtime.messages import Episode, Evaluated, Failed, Finished, Message, Metrics, Ready
+from a3c.runtime.setup import Setup
+from a3c.runtime.shared import checkpoint_of
+
+_PROGRESS_SECONDS, _METRICS_SECONDS = 0.25, 2.0
+_LEAVING_SECONDS = 5.0  # for a child to finish its step and close its envs, before it is terminated
+_CALLBACK_SECONDS = 30.0
+_NO_EPISODE_SECONDS = 120.0
+
+
+class _Every:
+    """Due once an interval, counted from the last time that it was: nothing is ever caught up."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._last = seconds, time.monotonic()
+
+    def due(self) -> bool:
+        if due := time.monotonic() - self._last >= self._seconds:
+            self._last = time.monotonic()
+        return due
+
+
+class Supervisor:
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self.plan, self._board = setup, setup.plan, setup.shared.board
+        self.folder = setup.folder.path
+        self._ledger = Ledger(setup.plan, self._board, setup.training, setup.best)
+        self._launcher = new_launcher(setup.run)
+        self._crew = Crew(setup.plan, setup.shared, self._launcher, lambda: self._ledger.best)
+        self._recorder = Recorder(setup.folder, setup.logs, setup.run)
+        self._inline = setup.run.backend == "inline"
+        self._snapshot_lock = threading.Lock()
+        self._requested: str | None = None
+        self._showing = _Every(_PROGRESS_SECONDS)
+        self.notes: list[str] = []
+        self.reason = ""
+        self.error: BaseException | None = None
+        self.progress = self._ledger.progress(self.request_stop)
+
+    def request_stop(self, reason: str = "stopped") -> None:
+        """Safe from any thread, and from a signal handler."""
+        if self._requested != "interrupted":
+            self._requested = reason
+
+    def run(self) -> None:
+        """The whole run. A failure is left in `error`, after the checkpoint."""
+        run = self._setup.run
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._setup.folder.release)
+            if self._inline:
+                stack.enter_context(process_state.preserved(run.device, run.eval_device))
+            for stage in (self._train, self._wind_down, self._launcher.close, self._close_records):
+                try:
+                    stage()
+                except KeyboardInterrupt:
+                    self.request_stop("interrupted")
+                    self.reason = self.reason or "interrupted"
+                except BaseException as error:
+                    self.error = self.error or error
+
+    def snapshot(self) -> Checkpoint:
+        setup = self._setup
+        with self._snapshot_lock:
+            setup.shared.snapshot(setup.model, setup.normalizer)
+            return checkpoint_of(self.plan, setup.model, setup.normalizer, self._board.total(STEPS))
+
+    def _train(self) -> None:
+        run, ledger = self._setup.run, self._ledger
+        self._recorder.say(self._setup.headline)
+        for note in self._setup.notes:
+            self._note(note)
+        if already := ("target" if ledger.meets_target() else ledger.limit_reached()):
+            self.reason = already
+            self._note("This run had already reached its limit. To go on, resume it with a higher one.")
+            return
+        for slot in range(self.plan.evaluator):
+            self._crew.launch(slot)
+        measuring, saving = _Every(_METRICS_SECONDS), _Every(run.checkpoint_every)
+        while not self.error:
+            self._attend()
+            if reason := self._requested or ledger.limit_reached():
+                self.reason = reason
+                return
+            if measuring.due():
+                self._recorder.log("metrics", ledger.metrics_rows())
+                if not ledger.episodes and ledger.seconds() > _NO_EPISODE_SECONDS:
+                    self._note_no_episode()
+            if saving.due():
+                self._save()
+
+    def _wind_down(self) -> None:
+        crew, evaluator = self._crew, self.plan.evaluator
+        self._board.phase = Phase.STOPPING
+        if not crew.ever_launched(0):
+            return
+        try:
+            if self._wants_evaluation() and not crew.ever_launched(evaluator):
+                crew.launch(evaluator)
+            self._see_off(list(range(evaluator)))
+        finally:
+            self._ledger.stop_clock()
+            self._recorder.log("episodes", self._ledger.episode_rows(everything=True))
+            self._recorder.log("metrics", self._ledger.metrics_rows())
+            self._save()
+        if self._wants_evaluation():
+            self._board.phase = Phase.LAST_EVALUATION
+            if evaluator not in crew.alive():
+                crew.launch(evaluator)
+            while evaluator in crew.alive() and self._wants_evaluation():
+                self._attend()
+            self._save()  # so that a resume keeps the last evaluation's row
+        self._board.phase = Phase.OVER
+        self._see_off([evaluator], 1.0)
+
+    def _see_off(self, slots: list[int], patience: float = _LEAVING_SECONDS) -> None:
+        """Waits for these children to end, and makes them if they are slow."""
+        deadline = time.monotonic() + patience
+        while staying := set(slots) & set(self._crew.alive()):
+            self._attend()
+            if not self._recorder.has_room:  # their last rows are still to be read
+                deadline += 0.05
+            elif time.monotonic() > deadline:
+                deadline = float("inf")
+                for slot in staying:
+                    self._launcher.terminate(slot)
+
+    def _wants_evaluation(self) -> bool:
+        return self._setup.run.eval_every is not None and not self.error and self._requested != "interrupted"
+
+    def _attend(self) -> None:
+        for slot, message in self._launcher.poll(self._recorder.has_room):
+            self._handle(slot, message)
+        self._recorder.log("episodes", self._ledger.episode_rows(everything=self._inline))
+        self._crew.watch()
+        self.error = self.error or self._recorder.error
+        if self._showing.due():
+            self.progress = self._ledger.progress(self.request_stop)
+            self._recorder.show(self.progress)
+
+    def _handle(self, slot: int, message: Message) -> None:
+        ledger, crew = self._ledger, self._crew
+        match message:
+            case Episode():
+                ledger.add_episode(message)
+            case Metrics():
+                ledger.add_metrics(message)
+            case Ready():
+                crew.ready(slot)
+                if slot < self.plan.workers:
+                    ledger.start_clock(message.time)
+                # Only now, so that its start does not delay the workers'.
+                if self._wants_evaluation() and not crew.ever_launched(self.plan.evaluator):
+                    crew.launch(self.plan.evaluator)
+            case Evaluated():
+                self._recorder.log("evaluations", [ledger.evaluation_row(message)])
+                if message.checkpoint:
+                    self._recorder.save_best(message.checkpoint)
+                if message.capped:
+                    self._note(
+                        "An evaluation episode did not end and was cut short, so that score cannot be the best. "
+                        "Give the env a time limit, or raise eval_max_steps."
+                    )
+            case Finished():
+                crew.finished(slot)
+            case Failed():
+                crew.finished(slot)
+                self._recover(slot, message)
+
+    def _recover(self, slot: int, failure: Failed) -> None:
+        if self._requested == "interrupted":  # the signal may have reached the whole process group
+            return
+        account = f"At step {self._board.total(STEPS):,}, {self._crew.account(slot, failure)}"
+        self._recorder.fault(f"{account}\n{failure.traceback}")
+        last_needed = Phase.LAST_EVALUATION if slot == self.plan.evaluator else Phase.TRAINING
+        if self.error:
+            return
+        if self._board.phase > last_needed:
+            self._note(f"{account}, while the run was ending.")
+        elif error := self._crew.replace(slot, failure):
+            self.error = error
+        else:
+            self._ledger.restarts += 1
+            self._recorder.say(f"{account}; restarted.")
+
+    def _save(self) -> None:
+        state = self._ledger.state()
+        self._recorder.save_latest(lambda: self._setup.with_training(self.snapshot(), state))
+
+    def _note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+            self._recorder.say(f"Note: {note}")
+
+    def _note_no_episode(self) -> None:
+        self._note(
+            "No episode has finished, so there is no return to report. If the env never ends by itself, "
+            "wrap it in gymnasium.wrappers.TimeLimit."
+        )
+
+    def _close_records(self) -> None:
+        ledger, run = self._ledger, self._setup.run
+        reason = "error" if self.error else self.reason
+        if reason not in ("error", "interrupted") and not ledger.episodes:
+            self._note_no_episode()
+        for key in run.info_keys if ledger.episodes > self._setup.training.get("episodes", 0) else ():
+            if key not in ledger.keys_seen:
+                self._note(f"The env never put {key!r} in its info, so that column is empty.")
+        self.progress = progress = ledger.progress(self.request_stop)
+        self._recorder.show(progress)
+        summary: dict[str, Any] = {
+            name: getattr(progress, name)
+            for name in ("steps", "updates", "episodes", "seconds", "mean_return", "restarts")
+        }
+        summary |= {"stop_reason": reason, "best_evaluation": ledger.best, "notes": self.notes}
+        summary |= {"time_shares": time_shares(ledger.time_spent), "advice": advice(run, ledger.time_spent)}
+        self._recorder.finish_files(summary)
+        lines = closing_lines(reason, progress, run, ledger.time_spent, self._setup.folder)
+        self._recorder.finish_screen(lines, 1.0 if reason == "interrupted" else _CALLBACK_SECONDS)
+        self.error = self.error or self._recorder.error

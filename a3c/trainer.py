@@ -1,0 +1,178 @@
+"""Training: `train` and `resume`, which block, and `Trainer`, which does not."""
+
+import contextlib
+import functools
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from a3c.errors import ConfigError
+from a3c.planning import NewRun, ResumedRun
+from a3c.records.progress import Progress
+from a3c.settings.algorithms import Algorithm
+
+if TYPE_CHECKING:
+    from a3c.experience.agent import Policy
+    from a3c.runtime.supervisor import Supervisor
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a run ended. Counts are totals, across resumes."""
+
+    run_dir: Path
+    steps: int
+    episodes: int
+    updates: int
+    seconds: float
+    stop_reason: str  # "steps", "episodes", "seconds", "target", "stopped" or "interrupted"
+    mean_return: float | None  # of the last 20 training episodes, or of the 20 that met the target
+    restarts: int
+    notes: tuple[str, ...]
+    _load: Callable[[], "Policy"] = field(repr=False, compare=False)
+
+    @functools.cached_property
+    def policy(self) -> "Policy":
+        """The best policy, else the latest, as `a3c.load(run_dir)` gives it."""
+        return self._load()
+
+
+def train(env: Any, algorithm: str | Algorithm = "a3c", **settings: Any) -> Result:
+    """Trains until a limit or the target is reached, or Ctrl-C is pressed.
+
+    Args:
+        env: an id, an `EnvSpec`, an Env class or a factory.
+        algorithm: a name, or a config such as `a3c.A3C(gamma=0.9)`.
+        settings: `workers`, `steps`, `target_return`, `seed`, `network`, `run_dir` and the other keywords
+            of docs/reference.md. What is left unset comes from the env's preset, or suits its spaces.
+    """
+    return Trainer(env, algorithm, **settings)._run_blocking()
+
+
+def resume(
+    run_dir: str | os.PathLike[str], *, env: Any = None, encoder: Callable[..., Any] | None = None, **settings: Any
+) -> Result:
+    """Continues a run from its latest checkpoint.
+
+    Args:
+        env, encoder: the factories that the run used, if it did: a run folder holds no code.
+        settings: keywords of `train` to change. Limits are totals for the run.
+    """
+    trainer = Trainer.__new__(Trainer)
+    trainer._adopt(ResumedRun(run_dir, env, encoder, settings))
+    return trainer._run_blocking()
+
+
+class Trainer:
+    """A run in the background. It takes `train`'s arguments; as a context manager it starts the run, and on
+    leaving stops it and waits."""
+
+    def __init__(self, env: Any, algorithm: str | Algorithm = "a3c", **settings: Any) -> None:
+        self._adopt(NewRun(env, algorithm, settings))
+
+    def _adopt(self, request: NewRun | ResumedRun) -> None:
+        self._request = request
+        self._supervisor: Supervisor | None = None
+        self._done = threading.Event()
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._started().request_stop("stopped" if kind is None else "interrupted")
+        if kind is None:
+            self.wait()
+        else:  # the caller's own exception is the one to tell
+            self._done.wait()
+
+    @property
+    def run_dir(self) -> Path:
+        return self._started().folder
+
+    def start(self) -> Self:
+        """Returns once the env is checked and the run folder is written. Starting twice does nothing."""
+        if self._supervisor is None:
+            self._set_up()
+            threading.Thread(target=self._supervise, name="a3c supervisor").start()
+        return self
+
+    def progress(self) -> Progress:
+        return self._started().progress
+
+    def snapshot(self) -> "Policy":
+        """A frozen copy of the policy as it is now."""
+        from a3c.policy import policy_of
+
+        return policy_of(self._started().snapshot(), self._started().plan)
+
+    def stop(self) -> None:
+        """Asks the run to end; `wait` tells when it has."""
+        self._started().request_stop()
+
+    def wait(self) -> Result:
+        """Blocks until the run ends; raises its error if it failed."""
+        supervisor = self._started()
+        with _stop_on_signals(supervisor):
+            while not self._done.wait(0.2):  # in slices: on Windows, Ctrl-C cannot break a single wait
+                pass
+        if supervisor.error:
+            raise supervisor.error
+        progress = supervisor.progress
+        counts = progress.steps, progress.episodes, progress.updates, progress.seconds
+        ending = supervisor.reason, progress.mean_return, progress.restarts, tuple(supervisor.notes)
+        return Result(supervisor.folder, *counts, *ending, functools.partial(_load, supervisor.folder, supervisor.plan))
+
+    def _run_blocking(self) -> Result:
+        """On the caller's own thread, where a debugger expects the inline back end to be."""
+        supervisor = self._set_up()
+        with _stop_on_signals(supervisor):
+            self._supervise()
+        return self.wait()
+
+    def _set_up(self) -> "Supervisor":
+        setup = self._request.set_up()
+        from a3c.runtime.supervisor import Supervisor
+
+        self._supervisor = Supervisor(setup)
+        return self._supervisor
+
+    def _supervise(self) -> None:
+        try:
+            self._started().run()
+        finally:
+            self._done.set()
+
+    def _started(self) -> "Supervisor":
+        if self._supervisor is None:
+            raise ConfigError("this Trainer has not started. Call start(), or use it in a `with` statement.")
+        return self._supervisor
+
+
+def _load(folder: Path, plan: Any) -> "Policy":
+    from a3c.policy import policy_of
+    from a3c.records import checkpoints
+
+    return policy_of(checkpoints.read(checkpoints.find(folder)), plan)
+
+
+@contextlib.contextmanager
+def _stop_on_signals(supervisor: "Supervisor") -> Iterator[None]:
+    """Ctrl-C and SIGTERM end the run with a checkpoint. A second one breaks off whatever is being waited for."""
+    received: list[int] = []
+
+    def handle(number: int, _: object) -> None:
+        supervisor.request_stop("interrupted")
+        received.append(number)
+        if len(received) > 1:
+            raise KeyboardInterrupt
+
+    with contextlib.ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if signal.getsignal(number) is not None:  # None: set outside Python, so it could not be put back
+                    undo.callback(signal.signal, number, signal.signal(number, handle))
+        yield
