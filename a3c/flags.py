@@ -13,6 +13,7 @@ from a3c.errors import ConfigError
 from a3c.settings.base import Settings, options_of
 
 Flag = tuple[str, Any, Any]  # as `dataclasses.make_dataclass` takes a field
+_UNSET = "\0"  # no argument can hold it; None would be mistaken for the word
 _WORDS = {"none": None, "null": None, "true": True, "false": False}
 
 
@@ -25,9 +26,9 @@ def argument(name: str, meaning: str, several: bool = False) -> Flag:
 
 def option(name: str, meaning: str, metavar: str, several: bool = False, aliases: tuple[str, ...] = ()) -> Flag:
     """Its value stays text: the configs convert and check it, with the messages that Python callers get."""
-    kind = tuple[str, ...] | None if several else str | None
+    kind = tuple[str, ...] if several else str
     about = tyro.conf.arg(metavar=metavar, help=meaning, help_behavior_hint="", aliases=aliases or None)
-    return name, Annotated[kind, about], dataclasses.field(default=None)
+    return name, Annotated[kind, about], dataclasses.field(default=(_UNSET,) if several else _UNSET)
 
 
 def switch(name: str, meaning: str) -> Flag:
@@ -60,7 +61,7 @@ def parse(command: str, description: str, flags: list[Flag], arguments: Sequence
     return {
         name: value
         for name, value in vars(parsed).items()
-        if value not in (None, False) or (value is False and name in negated)
+        if value not in (_UNSET, (_UNSET,), False) or (value is False and name in negated)
     }
 
 

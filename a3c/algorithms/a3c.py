@@ -16,5 +16,5 @@ class A3CWorker(OnPolicyWorker):
         policy = policy_gradient_loss(log_probabilities, advantages)
         value = value_loss(values, targets)
         entropy = entropies.mean()
-        loss = policy + self.config.value_coefficient * value - self.entropy_coefficient() * entropy
+        loss = policy + self.config.value_coefficient * value - self.exploration_bonus(entropy, outputs, rollout.masks)
         self.push(loss, {"policy_loss": policy, "value_loss": value, "entropy": entropy})

@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from a3c.algorithms.losses import generalized_advantages
+from a3c.algorithms.whitening import Whitener
 from a3c.experience.actor import Actor
 from a3c.experience.collector import Collector, Rollout
 from a3c.hogwild.store import Store
@@ -18,6 +19,7 @@ class OnPolicyWorker:
         self.config, self.model, self.store, self.monitor = config, model, store, actor.monitor
         self.collector = Collector(actor, model, config.rollout_length)
         self.random = actor.random
+        self._whitener = Whitener(model) if config.whiten_gradients else None
         self._acted_at = 0
         self._mean_square, self._rollouts = 0.0, 0
 
@@ -49,12 +51,18 @@ class OnPolicyWorker:
             advantages /= math.sqrt(self._mean_square) + 1e-4
         return advantages.to(rollout.actions.device), targets.to(rollout.actions.device)
 
-    def entropy_coefficient(self) -> float:
-        return self.config.entropy_coefficient * self.monitor.schedule(self.config.entropy_floor)
+    def exploration_bonus(self, entropy: Tensor, outputs: Tensor, masks: Tensor | None) -> Tensor:
+        config, distribution = self.config, self.model.distribution
+        bonus = config.entropy_coefficient * entropy
+        if config.barrier_coefficient and distribution.choices:
+            bonus = bonus - config.barrier_coefficient * distribution.barrier(outputs, masks).mean()
+        return self.monitor.schedule(config.entropy_floor) * bonus
 
     def push(self, loss: Tensor, metrics: dict[str, Tensor]) -> None:
         config, lag = self.config, self.store.version - self._acted_at
         loss.backward()
+        if self._whitener:
+            self._whitener.apply()
         factor = self.monitor.schedule(config.learning_rate_floor)
         rates = {"actor": config.learning_rate * factor, "critic": config.critic_learning_rate * factor}
         applied = [self.store.push(self.model, part, rates[part], config.max_grad_norm) for part in self.model.parts]

@@ -80,6 +80,15 @@ class ActionDistribution:
         middle = self.options + self.reals
         return outputs[..., self.options : middle], outputs[..., middle:]
 
+    def barrier(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
+        """-mean(log pi) over the legal options, summed over the choices: [...].
+
+        The entropy's gradient vanishes for an option whose probability has; this one's does not.
+        """
+        every = self.log_probabilities(outputs, mask)
+        legal = every > _ILLEGAL / 2
+        return -((every * legal).sum(-1) / legal.sum(-1)).sum(-1)
+
     def score(self, outputs: Tensor, actions: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         """The log-probability of `actions` [..., width] and the entropy: each [...], summed over the parts."""
         terms = []

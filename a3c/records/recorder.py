@@ -1,5 +1,6 @@
 """All that a run writes or prints, done off the supervisor's thread."""
 
+import collections
 import functools
 import subprocess
 import sys
@@ -20,7 +21,7 @@ from a3c.records.terminal import Terminal
 from a3c.records.text import printable
 from a3c.settings.run import Run
 
-_MOST_WAITING_WRITES = 2000
+_MOST_WAITING_ROWS = 100_000
 _CURVE_SECONDS = 30.0
 # Another process draws the live curve: here, it would hold the caller's GIL, and memory in step with the log.
 _DRAW = "import sys; sys.path.insert(0, sys.argv[1]); import a3c; a3c.plot(sys.argv[2], sys.argv[3])"
@@ -35,11 +36,13 @@ class Recorder:
         self._drawing: subprocess.Popen[bytes] | None = None
         self._next_curve = time.monotonic() + _CURVE_SECONDS / 2
         self._curves = 0
+        self._logged = {name: log.rows for name, log in logs.items()}
+        self._unwritten: dict[str, collections.deque[Sequence[Any]]] = {name: collections.deque() for name in logs}
 
     @property
     def has_room(self) -> bool:
         """False while the disk is stalled. Reports then stay with the workers; none is dropped."""
-        return len(self._rows) < _MOST_WAITING_WRITES
+        return len(self._unwritten["episodes"]) < _MOST_WAITING_ROWS
 
     @property
     def error(self) -> BaseException | None:
@@ -47,8 +50,11 @@ class Recorder:
         return next((lane.error for lane in lanes if lane.error), None)
 
     def log(self, name: str, rows: Sequence[Sequence[Any]]) -> None:
+        """Rows that come while a write is under way share the next one, so a slow disk falls no further behind."""
         if rows:
-            self._rows.put(lambda: None if self._rows.error else self._logs[name].write(rows))
+            self._logged[name] += len(rows)
+            self._unwritten[name].extend(rows)
+            self._rows.put(self._write_rows, replaces="rows")
 
     def say(self, message: str) -> None:
         if self._terminal:
@@ -77,7 +83,9 @@ class Recorder:
     def save_latest(self, capture: Callable[[], checkpoints.Checkpoint]) -> None:
         """`capture` is called later, on another thread, once the rows logged so far are in their files."""
 
-        def save(rows: dict[str, int]) -> None:
+        rows = dict(self._logged)
+
+        def save() -> None:
             checkpoint = capture()
             checkpoint["training"]["log_rows"] = rows
             content = checkpoints.serialise(checkpoint)
@@ -87,12 +95,12 @@ class Recorder:
                 for old in sorted(self._folder.checkpoints.glob("step-" + "[0-9]" * 12 + ".pt"))[:-keep]:
                     old.unlink()
 
-        def measure_logs() -> None:
+        def after_the_logs() -> None:
+            self._write_rows()
             if not self._rows.error:  # a checkpoint past rows that were lost would leave a hole in the log
-                rows = {name: log.rows for name, log in self._logs.items()}
-                self._saves.put(lambda: save(rows), replaces="latest")
+                self._saves.put(save, replaces="latest")
 
-        self._rows.put(measure_logs, replaces="latest")
+        self._rows.put(after_the_logs, replaces="latest")
 
     def save_best(self, content: bytes) -> None:
         self._saves.put(lambda: checkpoints.write(self._folder.best, content), replaces="best")
@@ -120,6 +128,11 @@ class Recorder:
     @property
     def _curve(self) -> Path:
         return self._folder.path / "curve.png"
+
+    def _write_rows(self) -> None:
+        for name, unwritten in self._unwritten.items():
+            if (rows := [unwritten.popleft() for _ in range(len(unwritten))]) and not self._rows.error:
+                self._logs[name].write(rows)
 
     def _draw_elsewhere(self) -> None:
         if self._drawing is None or self._drawing.poll() is not None:

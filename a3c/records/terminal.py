@@ -1,14 +1,19 @@
 """Progress for a person: one live line on a terminal, a plain line now and then elsewhere."""
 
 import contextlib
+import random
 import time
-
-from rich.console import Console
-from rich.live import Live
-from rich.text import Text
 
 from a3c.records.progress import Progress
 from a3c.records.text import duration, printable
+
+# Importing rich draws from the global generator, which is the caller's.
+_random_state = random.getstate()
+from rich.console import Console  # noqa: E402
+from rich.live import Live  # noqa: E402
+from rich.text import Text  # noqa: E402
+
+random.setstate(_random_state)
 
 _PLAIN_LINE_SECONDS = 10.0
 

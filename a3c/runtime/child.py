@@ -29,7 +29,7 @@ class Terminated(BaseException):
 
 def main(connection: Connection, shared: object) -> None:
     _guard_against_signals()
-    _keep_freed_memory()
+    keep_freed_memory()
     watcher = threading.Thread(target=_end_with_parent, daemon=True)
     watcher.start()
     outbox = _Outbox(connection)
@@ -104,7 +104,7 @@ def _guard_against_signals() -> None:
             libc.prctl(1, int(signal.SIGQUIT))  # PR_SET_PDEATHSIG
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc would hand large tensors back to the kernel after each update, and fault them in again."""
     if sys.platform == "linux":
         with contextlib.suppress(AttributeError):

@@ -34,8 +34,16 @@ class OnPolicy(Algorithm):
     gae_lambda: float | None = setting("The lambda of generalised advantage estimation.", least=0, most=1)
     value_coefficient: float | None = setting("The weight of the value loss.", least=0)
     entropy_coefficient: float | None = setting("The weight of the entropy bonus at the start.", least=0)
-    entropy_floor: float | None = setting("The share of that weight that is left at schedule_steps.", least=0, most=1)
+    entropy_floor: float | None = setting(
+        "The share of the entropy and barrier weights that is left at schedule_steps.", least=0, most=1
+    )
+    barrier_coefficient: float | None = setting(
+        "The weight of a log barrier, which revives options that have become nearly impossible.", least=0
+    )
     normalize_advantages: bool | None = setting("Divide advantages by their running size.")
+    whiten_gradients: bool | None = setting(
+        "Decorrelate each layer's gradient before Adam: fewer steps, dearer updates."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -39,7 +39,9 @@ _DEFAULTS: dict[str, Values] = {
         "value_coefficient": 2.0,
         "entropy_coefficient": 0.01,
         "entropy_floor": 0.1,
+        "barrier_coefficient": 0.0,
         "normalize_advantages": True,
+        "whiten_gradients": False,
     },
     "a3c": {"core": "lstm"},  # nothing tells whether an unknown env needs memory
 }
@@ -53,7 +55,11 @@ _ATARI: dict[str, Values] = {
         "previous_action": True,
         "previous_observation": True,
         "rewards": "clip",
-        "value_coefficient": 1.0,
+        "whiten_gradients": True,
+        "learning_rate": 1.5e-3,
+        "gamma": 0.98,
+        "gae_lambda": 0.85,
+        "entropy_coefficient": 0.02,
     },
     "a3c": {"rollout_length": 8},
 }

@@ -1,0 +1,71 @@
+"""Gradient whitening: each weight matrix's gradient is decorrelated before Adam sees it.
+
+Adam rescales single weights, but a layer's inputs move together, so a few directions take up nearly all of
+each gradient. Dividing those out, with the two covariances that Shampoo keeps (Gupta et al. 2018), lets the
+rest be learned as fast. The statistics are each worker's own, and are rebuilt in a few updates after a restart.
+"""
+
+import torch
+from torch import Tensor, nn
+
+_WIDEST_INPUT, _WIDEST_OUTPUT = 1024, 128  # wider sides would cost more than they save
+_NARROWEST_OUTPUT = 9  # a head's few outputs are no features, and one direction of logits has no gradient
+_DECAY, _DAMPING = 0.98, 0.01
+_WARM_UP, _SAMPLE_EVERY, _INVERT_EVERY = 10, 3, 100
+
+
+class Whitener:
+    def __init__(self, model: nn.Module) -> None:
+        self._weights = [
+            (weight, [_Side(size, weight.device) if wanted else None for size, wanted in _sides(weight)])
+            for weight in model.parameters()
+            if weight.requires_grad and weight.dim() in (2, 4) and weight.numel()
+        ]
+        self._updates = 0
+
+    def apply(self) -> None:
+        """G <- L^(-1/2) G R^(-1/2), in place, where L and R are running means of G G^T and G^T G."""
+        self._updates += 1
+        early = self._updates <= 4 * _WARM_UP
+        sample = early or self._updates % _SAMPLE_EVERY == 0
+        invert = self._updates % (_WARM_UP if early else _INVERT_EVERY) == 0
+        for weight, (inputs, outputs) in self._weights:
+            if weight.grad is None:
+                continue
+            view = weight.grad if weight.dim() == 2 else weight.grad.permute(0, 2, 3, 1)
+            gradient = whitened = view.flatten(1)
+            for side, matrix in ((inputs, gradient), (outputs, gradient.T)):
+                if side and sample:
+                    side.add(matrix)
+                if side and invert:
+                    side.invert()
+            if inputs and inputs.root is not None:
+                whitened = whitened @ inputs.root
+            if outputs and outputs.root is not None:
+                whitened = outputs.root @ whitened
+            view.copy_(whitened.view_as(view))
+
+
+def _sides(weight: Tensor) -> list[tuple[int, bool]]:
+    outputs, inputs = len(weight), weight[0].numel()
+    return [(inputs, 1 < inputs <= _WIDEST_INPUT), (outputs, _NARROWEST_OUTPUT <= outputs <= _WIDEST_OUTPUT)]
+
+
+class _Side:
+    def __init__(self, size: int, device: torch.device) -> None:
+        self._covariance = torch.zeros(size, size, device=device)
+        self.root: Tensor | None = None  # the inverse square root
+
+    def add(self, matrix: Tensor) -> None:
+        self._covariance.addmm_(matrix.T, matrix, beta=_DECAY)
+
+    def invert(self) -> None:
+        """Relative to the mean eigenvalue, so that the gradient keeps its own scale."""
+        mean = self._covariance.diagonal().mean()
+        if not 0 < mean < torch.inf:  # no gradient yet, or one that was not finite: start again
+            self._covariance.zero_()
+            return
+        damped = self._covariance / mean
+        damped.diagonal().add_(_DAMPING)
+        values, vectors = torch.linalg.eigh(damped)
+        self.root = (vectors * values.clamp(min=_DAMPING).rsqrt()) @ vectors.T
