@@ -1,0 +1,112 @@
+"""Ways to start runs, and to look at what they leave."""
+
+import contextlib
+import csv
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import torch
+
+import a3c
+from a3c.planning import NewRun
+from a3c.runtime import process_state
+from a3c.runtime.worker import Worker
+
+ROOT = Path(__file__).parents[1]
+QUICK = {"seed": 1, "workers": 1, "eval_every": None, "quiet": True}
+
+
+def train_inline(env, algorithm="a3c", **settings):
+    return a3c.train(env, algorithm, **{**QUICK, "backend": "inline", **settings})
+
+
+def train_spawned(env, algorithm="a3c", **settings):
+    return a3c.train(env, algorithm, **{**QUICK, **settings})
+
+
+@contextlib.contextmanager
+def bare_worker(env, algorithm="a3c", **settings):
+    """A real worker on real shared state, whose turns the test takes."""
+    setup = NewRun(env, algorithm, {**QUICK, "backend": "inline", **settings}).set_up()
+    messages = []
+    setup.folder.release()
+    outbox = SimpleNamespace(send=messages.append, full=False)
+    with process_state.preserved(), contextlib.closing(Worker(setup.plan, 0, 0, setup.shared, outbox)) as worker:
+        yield SimpleNamespace(turn=worker.turn, algorithm=worker._algorithm, setup=setup, messages=messages)
+
+
+def rows(run_dir, name="episodes"):
+    with open(Path(run_dir) / f"{name}.csv", newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def column(run_dir, key, name="episodes"):
+    return [float(row[key]) for row in rows(run_dir, name) if row[key]]
+
+
+def read_json(run_dir, name):
+    return json.loads((Path(run_dir) / f"{name}.json").read_text())
+
+
+def checkpoint(run_dir, which="latest"):
+    return torch.load(Path(run_dir) / "checkpoints" / f"{which}.pt", weights_only=True)
+
+
+def tensors_in(data):
+    if isinstance(data, dict):
+        return [tensor for value in data.values() for tensor in tensors_in(value)]
+    return [data] if isinstance(data, torch.Tensor) else []
+
+
+def all_finite(data):
+    tensors = tensors_in(data)
+    return bool(tensors) and all(tensor.isfinite().all() for tensor in tensors)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock"}
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return value
+
+
+def start_python(*arguments):
+    """In a process group of its own, as a shell would start it."""
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, start_new_session=True, **pipes)
+
+
+def run_python(*arguments):
+    with start_python(*arguments) as process:
+        output, errors = process.communicate(timeout=200)
+    assert process.returncode == 0, errors
+    return output
+
+
+def is_running(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def children_of(pid=None):
+    """Less multiprocessing's resource tracker, which lives as long as its parent does."""
+    found = []
+    for process in psutil.Process(pid).children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            if is_running(process) and "resource_tracker" not in " ".join(process.cmdline()):
+                found.append(process)
+    return found

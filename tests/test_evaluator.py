@@ -1,0 +1,91 @@
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from fakes import Clock, Dial, Faulty
+from support import QUICK, checkpoint, column, read_json, rows, run_python, train_inline, train_spawned, wait_until
+
+import a3c
+from a3c.runtime import evaluator
+
+
+def offset_cartpole():
+    space = gym.spaces.Box(-np.inf, np.inf, (4,), np.float32)
+    return gym.wrappers.TransformObservation(gym.make("CartPole-v1"), lambda x: x + np.float32(1000), space)
+
+
+def test_c6_best_is_the_snapshot_that_was_evaluated():
+    result = train_spawned(offset_cartpole, steps=50_000, eval_every=4000, eval_episodes=3)
+    score = checkpoint(result.run_dir, "best")["evaluation"]
+    means = column(result.run_dir, "mean_return", "evaluations")
+    assert score["mean_return"] == max(means) > 50
+    code = (
+        "import a3c, sys, test_evaluator as t\n"
+        f"print(a3c.evaluate(a3c.load(sys.argv[1]), t.offset_cartpole, episodes=3, seed={score['seed']}).returns)"
+    )
+    assert run_python("-c", code, result.run_dir).strip() == str(score["returns"])
+    assert column(result.run_dir, "step", "evaluations")[-1] == result.steps
+
+
+class SecondNeverEnds(Clock):
+    episodes = 0
+
+    def reset(self, *, seed=None, options=None):
+        self.episodes += 1
+        self.length = 5 if self.episodes == 1 else np.inf
+        return super().reset(seed=seed)
+
+
+def test_b10_an_endless_evaluation_is_capped_flagged_and_never_best():
+    result = train_spawned(SecondNeverEnds, steps=1000, eval_every="auto")
+    assert result.stop_reason == "steps" and any("cut short" in note for note in result.notes)
+    assert [row["capped"] for row in rows(result.run_dir, "evaluations")] == ["1"]
+    assert not (result.run_dir / "checkpoints/best.pt").exists()
+    report = a3c.evaluate(result.policy, episodes=3, max_steps=50)
+    assert (report.lengths, report.capped) == ([5, 50, 50], 2)
+
+
+def test_b10_a_run_without_an_episode_says_so(capsys):
+    result = train_inline(lambda: Clock(np.inf), steps=200, quiet=False)
+    assert "No episode has finished" in capsys.readouterr().out
+    assert result.mean_return is None and read_json(result.run_dir, "summary")["episodes"] == 0
+
+
+def test_the_envs_own_time_limit_is_no_cap():
+    result = train_inline(lambda: gym.wrappers.TimeLimit(Clock(np.inf), 7), steps=100, eval_every="auto")
+    assert column(result.run_dir, "capped", "evaluations") == [0]
+    assert a3c.evaluate(result.policy).capped == 0
+
+
+def test_the_last_evaluation_cannot_hold_the_run_for_ever(monkeypatch):
+    monkeypatch.setattr(evaluator, "LAST_EVALUATION_SECONDS", 0.2)
+    result = train_inline(Clock, eval_env=lambda: Clock(np.inf), eval_every="auto", eval_max_steps=10**12, steps=100)
+    assert column(result.run_dir, "capped", "evaluations") == [1]
+
+
+class Gated(Dial):
+    def step(self, action):
+        Path("evaluating").touch()
+        while not Path("go on").exists():
+            time.sleep(0.01)
+        return super().step(action)
+
+
+def test_workers_never_wait_for_the_evaluator():
+    with a3c.Trainer(Dial, **{**QUICK, "eval_every": 1}, eval_env=Gated, seconds=200) as trainer:
+        wait_until(Path("evaluating").exists)
+        updates = trainer.progress().updates
+        wait_until(lambda: trainer.progress().updates > updates + 100)
+        assert not rows(trainer.run_dir, "evaluations")
+        Path("go on").touch()
+    assert rows(trainer.run_dir, "evaluations")
+
+
+@pytest.mark.parametrize("fault", ["exit", "hang"])
+def test_an_evaluator_that_fails_is_replaced(fault):
+    env = lambda index: Faulty(fault, at=5, marker="failed", victim=8, index=index)  # noqa: E731
+    result = train_spawned(env, eval_every="auto", steps=500, env_timeout=2)
+    assert result.restarts == 1 and "the evaluator" in (result.run_dir / "faults.log").read_text()
+    assert column(result.run_dir, "episodes", "evaluations") == [10]
