@@ -1,0 +1,56 @@
+"""What Pong pays for the engine's taking any env: one worker, turn by turn with and without that layer.
+
+Without it, the batch calls the emulators directly: no action decoding, no checks, no masks, no `info`.
+"""
+
+import statistics
+import sys
+import time
+import types
+from typing import Any
+
+import a3c
+from a3c.experience.batch import EnvBatch
+from a3c.planning import NewRun
+from a3c.runtime.child import keep_freed_memory
+from a3c.runtime.worker import Worker
+from benchmarks import measure
+
+_PAIRS = 400
+
+
+def _step_pong_only(batch: EnvBatch, actions: Any) -> None:
+    batch.situation.advance(actions)
+    frames, batch.ended = batch.situation.observation[0], []
+    for row, action in enumerate(actions[:, 0].astype(int).tolist()):
+        frames[row], batch.rewards[row], over, _, _ = batch._handles[row].env.step(action)
+        if over:
+            batch.ended.append(row)
+    batch._monitor.stepped(batch.count)
+
+
+def main() -> None:
+    keep_freed_memory()
+    with measure.scratch():
+        setup = NewRun("PongNoFrameskip-v4", a3c.A3C(), {"backend": "inline", "workers": 1, "seed": 0}).set_up()
+        worker = Worker(setup.plan, 0, 0, setup.shared, types.SimpleNamespace(send=id, full=False))
+        ratios = []
+        for pair in range(_PAIRS):
+            seconds = {}
+            for general in (True, False) if pair % 2 else (False, True):
+                vars(worker._envs).pop("step", None)
+                if not general:
+                    vars(worker._envs)["step"] = types.MethodType(_step_pong_only, worker._envs)
+                began = time.perf_counter()
+                worker.turn()
+                seconds[general] = time.perf_counter() - began
+            ratios.append(seconds[False] / seconds[True])
+        setup.folder.release()
+    loss = 1 - statistics.median(ratios)
+    sys.exit(
+        not measure.verdict(f"steps a second fall by {loss:.1%}, the median of {_PAIRS} pairs (under 3%)", loss < 0.03)
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+"""What the benchmarks share."""
+
+import contextlib
+import csv
+import multiprocessing
+import os
+import platform
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+import a3c
+from a3c.settings.machine import usable_cores
+
+ROOT = Path(__file__).parents[1]
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[None]:
+    """Says what the machine is, and works in a folder that is removed afterwards."""
+    print(f"a3c {a3c.__version__}, Python {platform.python_version()}, {platform.platform()}, {usable_cores()} cores")
+    sys.path.insert(0, str(ROOT))
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        yield
+
+
+def children() -> dict[str, psutil.Process]:
+    """The processes of this process's run, by the names that a3c gives them: a3c-0, a3c-1 and so on."""
+    found = {}
+    for child in multiprocessing.active_children():
+        with contextlib.suppress(psutil.Error, ValueError):
+            found[child.name] = psutil.Process(child.pid)
+    return found
+
+
+def megabytes(process: psutil.Process) -> float:
+    """Resident memory, which counts the libraries that processes share in each of them."""
+    return process.memory_info().rss / 1e6
+
+
+def cpu_seconds(process: psutil.Process) -> float:
+    return sum(process.cpu_times()[:2])
+
+
+def wait_for(trainer: a3c.Trainer, condition: Callable[[a3c.Progress], Any], seconds: float = 600) -> a3c.Progress:
+    deadline = time.monotonic() + seconds
+    while not condition(progress := trainer.progress()):
+        if time.monotonic() > deadline:
+            raise TimeoutError("the run did not get there")
+        time.sleep(0.02)
+    return progress
+
+
+def speed(trainer: a3c.Trainer, seconds: float) -> float:
+    """Steps a second over the next `seconds`."""
+    stale = trainer.progress().seconds
+    first = wait_for(trainer, lambda progress: progress.seconds > stale)
+    time.sleep(seconds)
+    last = trainer.progress()
+    return (last.steps - first.steps) / (last.seconds - first.seconds)
+
+
+def episodes(run_dir: str | os.PathLike[str]) -> list[dict[str, float]]:
+    with open(Path(run_dir, "episodes.csv"), newline="") as file:
+        return [{name: float(value) for name, value in row.items()} for row in csv.DictReader(file)]
+
+
+def verdict(what: str, met: bool) -> bool:
+    print(f"{'met' if met else 'MISSED'}: {what}", flush=True)
+    return met
