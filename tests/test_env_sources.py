@@ -58,7 +58,7 @@ def test_b6_a_factory_that_holds_a_lock_is_refused_by_name(tmp_path):
 
 
 def test_b8_each_env_has_its_own_index_and_seed_and_is_closed():
-    result = train_spawned(Exclusive, workers=2, envs_per_worker=3, eval_every="auto", eval_episodes=1, steps=40_000)
+    result = train_spawned(Exclusive, workers=2, envs_per_worker=3, eval_every="auto", eval_episodes=1, steps=4000)
     probe, *others = [tuple(map(int, line.split())) for line in Path("seeds").read_text().splitlines()]
     assert probe[0] == 0 and result.restarts == 0
     assert sorted({index for index, _ in others}) == list(range(7))

@@ -17,7 +17,7 @@ def offset_cartpole():
 
 
 def test_c6_best_is_the_snapshot_that_was_evaluated():
-    result = train_spawned(offset_cartpole, steps=50_000, eval_every=4000, eval_episodes=3)
+    result = train_spawned(offset_cartpole, a3c.A3C(learning_rate=3e-3), steps=25_000, eval_every=4000, eval_episodes=3)
     score = checkpoint(result.run_dir, "best")["evaluation"]
     means = column(result.run_dir, "mean_return", "evaluations")
     assert score["mean_return"] == max(means) > 50

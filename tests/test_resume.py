@@ -183,3 +183,16 @@ def test_runs_of_every_released_format_still_open_act_and_resume(saved):
     earlier = rows("run")
     assert resume("run", steps=checkpoint("run")["steps"] + 300).updates > read_json(saved, "summary")["updates"]
     assert rows("run")[: len(earlier)] == earlier
+
+
+def test_env_kwargs_come_back_as_they_were_or_are_asked_for_again():
+    given = []
+
+    def make(size):
+        given.append(size)
+        return Clock()
+
+    resume(train_inline(make, env_kwargs={"size": (2, [3])}, steps=8).run_dir, env=make, steps=16)
+    assert given[-1] == given[0] == (2, [3])
+    with pytest.raises(a3c.ConfigError, match="not plain data"):
+        resume(train_inline(make, env_kwargs={"size": range(3)}, steps=8).run_dir, env=make, steps=16)

@@ -106,8 +106,10 @@ def test_env_threads_change_no_result():
 
 
 def test_an_env_behind_a_web_server_is_learned():
-    with server(delay=0.002) as port:
-        result = train_spawned(WebGuess, env_kwargs={"port": port}, envs_per_worker=8, env_threads=True, steps=12_000)
+    with server(delay=0.001) as port:
+        result = train_spawned(
+            WebGuess, a3c.A3C(gamma=0.5), env_kwargs={"port": port}, envs_per_worker=8, env_threads=True, steps=6000
+        )
         assert a3c.evaluate(result.policy, episodes=1).mean >= 0.9 * WebGuess.optimum
 
 

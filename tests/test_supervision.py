@@ -17,6 +17,7 @@ from support import (
     is_running,
     read_json,
     rows,
+    run_python,
     start_python,
     train_inline,
     train_spawned,
@@ -135,3 +136,8 @@ def test_c2_a_signal_during_a_save_leaves_a_checkpoint_and_nothing_else(number, 
     if number != 9:
         assert (output, errors) == ("interrupted\n", "")
         assert checkpoint("run")["steps"] == read_json("run", "summary")["steps"] > 0
+
+
+def test_a_program_that_ends_without_waiting_saves_its_run():
+    run_python("-c", "import a3c; a3c.Trainer('CartPole-v1', workers=1, seconds=999, run_dir='run').start()")
+    assert read_json("run", "summary")["stop_reason"] == "interrupted"

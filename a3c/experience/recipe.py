@@ -18,6 +18,7 @@ from a3c.experience.pickling import require_sendable
 from a3c.experience.registry import find_spec, load_from_file
 
 _CONFIG_NAMES = ("config", "env_config", "cfg")
+_TUPLE = "__tuple__"
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,10 @@ class Recipe:
 
     def to_data(self) -> dict[str, Any]:
         """Plain data, and no code: `id` or `kwargs` is None where it cannot be written down."""
-        kwargs = self.kwargs if _is_plain(self.kwargs) else None
+        try:
+            kwargs = _to_json(self.kwargs)
+        except TypeError:
+            kwargs = None
         return {"name": self.name, "id": self.env_id, "kwargs": kwargs, "atari": self.atari}
 
     @classmethod
@@ -126,20 +130,30 @@ class Recipe:
                 raise ConfigError(
                     "this run's env_kwargs were not plain data, so it does not hold them. Pass them again."
                 )
-            kwargs = {**(data["kwargs"] or {}), **(kwargs or {})}
+            kwargs = {**_from_json(data["kwargs"] or {}), **(kwargs or {})}
         elif recipe.atari and data["atari"]:
             # Another id brings its own rules, but the policy needs the picture that it was trained on.
             kwargs = {"rows": data["kwargs"]["rows"], **(kwargs or {})}
         return cls.of(env, kwargs)
 
 
-def _is_plain(value: Any) -> bool:
-    """Subclasses, such as NumPy's float64 or an enum, would not load from a checkpoint."""
-    if type(value) is dict:
-        return all(type(key) in (str, int) and _is_plain(item) for key, item in value.items())
+def _to_json(value: Any) -> Any:
+    """Raises TypeError for what would not come back as it is: an enum, say, or NumPy's float64."""
+    if type(value) is dict and all(type(key) is str for key in value):
+        return {key: _to_json(item) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return all(_is_plain(item) for item in value)
-    return value is None or type(value) in (str, int, float, bool)
+        items = [_to_json(item) for item in value]
+        return {_TUPLE: items} if type(value) is tuple else items
+    if value is None or type(value) in (str, int, float, bool):
+        return value
+    raise TypeError
+
+
+def _from_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        items = {key: _from_json(item) for key, item in value.items()}
+        return tuple(items[_TUPLE]) if _TUPLE in items else items
+    return [_from_json(item) for item in value] if isinstance(value, list) else value
 
 
 def _by_value(entry_point: Any) -> Any:

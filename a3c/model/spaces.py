@@ -60,9 +60,11 @@ def describe(space: Any, role: str, keys: tuple[Any, ...] = ()) -> Description:
 
 
 def _compact(bound: NDArray[Any]) -> Any:
-    """One number where all are equal, as they are for images."""
+    """One number where all are equal, as they are for images. JSON has no infinity, so that becomes text."""
     flat = bound.ravel()
-    return flat[0].item() if flat.size and (flat == flat[0]).all() else flat.tolist()
+    uniform = flat.size and (flat == flat[0]).all()
+    values = [value if math.isfinite(value) else str(value) for value in flat[: 1 if uniform else None].tolist()]
+    return values[0] if uniform else values
 
 
 def path_of(role: str, keys: tuple[Any, ...]) -> str:

@@ -25,8 +25,8 @@ from a3c.runtime.ledger import log_columns
 from a3c.runtime.shared import Plan, Shared, checkpoint_of, restore
 from a3c.settings.run import Run
 
-# These hold the user's objects, or are kept in another section of config.json.
-_NOT_IN_RUN_SECTION = ("callbacks", "network", "env_kwargs", "eval_env")
+# These hold the user's objects, are kept in another section of config.json, or change when a folder is moved.
+_NOT_IN_RUN_SECTION = ("callbacks", "network", "env_kwargs", "eval_env", "run_dir")
 
 
 @dataclass(frozen=True)
@@ -129,6 +129,6 @@ def _config(setup: Setup) -> dict[str, Any]:
         "versions": versions,
         "env": plan.recipe.to_data(),
         "eval_env": None if plan.eval_recipe is plan.recipe else plan.eval_recipe.to_data(),
-        "run": {**settings, "run_dir": str(setup.folder.path)},
+        "run": settings,
         "model": plan.blueprint.to_data(),
     }

@@ -93,6 +93,8 @@ class Supervisor:
         measuring, saving = _Every(_METRICS_SECONDS), _Every(run.checkpoint_every)
         while not self.error:
             self._attend()
+            if not threading.main_thread().is_alive():  # the program is ending without having waited
+                self.request_stop("interrupted")
             if reason := self._requested or ledger.limit_reached():
                 self.reason = reason
                 return
