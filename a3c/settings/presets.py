@@ -52,20 +52,19 @@ _ATARI: dict[str, Values] = {
         "envs_per_worker": 16,
         "eval_episodes": 5,
         "core": "lstm",
-        "previous_action": True,
         "previous_observation": True,
         "rewards": "clip",
         "whiten_gradients": True,
-        "gamma": 0.98,
-        "gae_lambda": 0.85,
-        "barrier_coefficient": 0.02,
+        "learning_rate": 1.5e-3,
+        "entropy_coefficient": 0.003,
+        "barrier_coefficient": 0.015,
         "entropy_floor": 0.15,
     },
     "a3c": {"rollout_length": 8},
 }
 _FULLY_OBSERVED: Values = {"core": None, "separate_critic": True}
 _PRESETS: dict[str, dict[str, Values]] = {
-    "pong": {"all": {"steps": 4_000_000, "schedule_steps": 1_200_000, "target_return": 18.0}},
+    "pong": {"all": {"steps": 4_000_000, "schedule_steps": 1_800_000, "target_return": 18.0}},
     "CartPole-v1": {"all": {**_FULLY_OBSERVED, "steps": 500_000, "target_return": 475.0}},
     "Taxi-v4": {"all": {**_FULLY_OBSERVED, "steps": 1_000_000, "target_return": 7.0}},
 }
