@@ -141,3 +141,16 @@ def test_c2_a_signal_during_a_save_leaves_a_checkpoint_and_nothing_else(number, 
 def test_a_program_that_ends_without_waiting_saves_its_run():
     run_python("-c", "import a3c; a3c.Trainer('CartPole-v1', workers=1, seconds=999, run_dir='run').start()")
     assert read_json("run", "summary")["stop_reason"] == "interrupted"
+
+
+class HangsInClose(Faulty):
+    def close(self):
+        if self.total:
+            time.sleep(1e6)
+
+
+def test_the_traceback_arrives_though_the_broken_env_will_not_close(monkeypatch):
+    monkeypatch.setattr("a3c.runtime.local._CLOSING_SECONDS", 0.5)
+    with pytest.raises(a3c.WorkerError, match="fell over"):
+        train_spawned(lambda: HangsInClose("raise"), envs_per_worker=1, max_restarts=0)
+    assert not children_of()

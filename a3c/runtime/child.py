@@ -16,7 +16,7 @@ from multiprocessing.connection import Connection
 import psutil
 
 from a3c.runtime.messages import Finished, Message
-from a3c.runtime.roles import failure_of
+from a3c.runtime.roles import Role, failure_of
 
 _SEND_SECONDS = 0.05
 _MOST_WAITING_MESSAGES = 50_000
@@ -33,20 +33,26 @@ def main(connection: Connection, shared: object) -> None:
     watcher = threading.Thread(target=_end_with_parent, daemon=True)
     watcher.start()
     outbox = _Outbox(connection)
-    last: Message = Finished()
+    role: Role | None = None
+    failed = False
     try:
         role = pickle.loads(connection.recv_bytes())(shared, outbox)
         gc.freeze()  # spares the collector every walk over torch's modules, now and at exit
-        with contextlib.closing(role):
-            try:
-                while role.turn():
-                    pass
-            finally:
-                signal.signal(signal.SIGTERM, signal.SIG_IGN)  # let the envs close
+        while role and role.turn():
+            pass
     except BaseException as error:
-        last = failure_of(error)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    outbox.close(last)
+        failed = True
+        outbox.send(failure_of(error))  # before the envs are closed: a broken one may hang there
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # let them close
+    try:
+        if role:
+            role.close()
+        if not failed:
+            outbox.send(Finished())
+    except Exception as error:
+        if not failed:
+            outbox.send(failure_of(error))
+    outbox.close()
     if (parent := multiprocessing.parent_process()) and not parent.is_alive():
         watcher.join()  # nobody else is left to end what the envs started
 
@@ -68,8 +74,7 @@ class _Outbox:
     def full(self) -> bool:
         return len(self._waiting) >= _MOST_WAITING_MESSAGES
 
-    def close(self, last: Message) -> None:
-        self.send(last)
+    def close(self) -> None:
         self._closing.set()
         self._sender.join()
 

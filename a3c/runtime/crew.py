@@ -24,6 +24,7 @@ class _Member:
     alive: bool = False
     ready: bool = False
     hung: bool = False
+    dismissed: bool = False
     beat: int = 0
     heard_at: float = 0.0
     work_at_launch: int = 0
@@ -60,10 +61,18 @@ class Crew:
     def finished(self, slot: int) -> None:
         self._members[slot].alive = False
 
+    def dismiss(self, slot: int) -> None:
+        """Ends a child that is too slow in leaving."""
+        if not self._members[slot].dismissed:
+            self._members[slot].dismissed = True
+            self._launcher.terminate(slot)
+
     def account(self, slot: int, failure: Failed) -> str:
         """What happened to this child, in a line."""
         member, cause = self._members[slot], failure.cause
-        if member.hung:
+        if member.dismissed:
+            cause = "was too slow to stop and was terminated"
+        elif member.hung:
             waited = self._patience(member)
             cause = (
                 f"hung: no sign of life for {waited:g} s (env_timeout)"
@@ -77,7 +86,8 @@ class Crew:
         member, budget = self._members[slot], self._plan.run.max_restarts
         if failure.misconfigured:
             return ConfigError(failure.cause)
-        member.fruitless_lives = member.fruitless_lives + 1 if self._work(slot) == member.work_at_launch else 0
+        fruitless = self._work(slot) == member.work_at_launch and (member.hung or not failure.killed)
+        member.fruitless_lives = member.fruitless_lives + 1 if fruitless else 0
         if member.fruitless_lives >= _FRUITLESS_LIVES:
             verdict = (
                 f"It failed before its first step {_FRUITLESS_LIVES} times in a row, so it is not restarted again."

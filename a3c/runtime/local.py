@@ -22,6 +22,7 @@ from a3c.runtime.roles import RoleFactory
 
 _POLL_SECONDS = 0.05
 _KILL_AFTER_SECONDS = 3.0
+_CLOSING_SECONDS = 10.0  # for a child that has raised to close its envs
 _CENSUS_SECONDS = 5.0
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _spawning = threading.Lock()
@@ -51,7 +52,7 @@ class LocalLauncher:
                         self._next_census = 0.0
                     if isinstance(message, Failed):
                         sender.failure = message  # told when the process, and what it held, is gone
-                        sender.expire()
+                        sender.expire(_CLOSING_SECONDS)
                         continue
                     if isinstance(message, Finished):
                         sender.finished = True
@@ -60,7 +61,7 @@ class LocalLauncher:
         for each in gone:
             self._children.remove(each)
             if not each.finished:
-                messages.append((each.slot, each.failure or Failed(_cause_of_death(each.process.exitcode))))
+                messages.append((each.slot, each.failure or _death(each.process.exitcode)))
             each.release()
         if time.monotonic() >= self._next_census:
             self._census()
@@ -117,9 +118,9 @@ class _Child:
         self._reader = threading.Thread(target=self._read, args=(job, inbox), name="a3c reader", daemon=True)
         self._reader.start()
 
-    def expire(self) -> None:
+    def expire(self, seconds: float = _KILL_AFTER_SECONDS) -> None:
         """The process should end now, and is killed if it does not."""
-        self._kill_at = min(self._kill_at, time.monotonic() + _KILL_AFTER_SECONDS)
+        self._kill_at = min(self._kill_at, time.monotonic() + seconds)
 
     def is_gone(self) -> bool:
         """Death is told by the process, since an env's own child may hold the pipe open."""
@@ -148,12 +149,12 @@ class _Child:
                 self._delivering = False
 
 
-def _cause_of_death(code: int | None) -> str:
+def _death(code: int | None) -> Failed:
     if code is not None and -code in list(signal.Signals):
         name = signal.Signals(-code).name
         hint = " (by someone, or for want of memory)" if name == "SIGKILL" else ""
-        return f"was killed by {name}{hint}, exit code {code}"
-    return f"ended with exit code {code}"
+        return Failed(f"was killed by {name}{hint}, exit code {code}", killed=name == "SIGKILL")
+    return Failed(f"ended with exit code {code}")
 
 
 @contextlib.contextmanager

@@ -61,6 +61,7 @@ class Failed(NamedTuple):
     cause: str  # to follow the child's name: "raised ValueError: ..."
     traceback: str = ""
     misconfigured: bool = False  # a ConfigError, which a restart cannot cure
+    killed: bool = False  # by SIGKILL, which says nothing against its env
 
 
 Message = Episode | Metrics | Ready | Probed | Evaluated | Finished | Failed

@@ -18,7 +18,8 @@ from a3c.runtime.setup import Setup
 from a3c.runtime.shared import checkpoint_of
 
 _PROGRESS_SECONDS, _METRICS_SECONDS = 0.25, 2.0
-_LEAVING_SECONDS = 5.0  # for a child to finish its step and close its envs, before it is terminated
+# For a worker to finish its step and close its envs: at a normal end, and after a signal or an error.
+_LEAVING_SECONDS, _HURRIED_SECONDS = 30.0, 4.0
 _CALLBACK_SECONDS = 30.0
 _NO_EPISODE_SECONDS = 120.0
 
@@ -127,19 +128,21 @@ class Supervisor:
                 self._attend()
             self._save()  # so that a resume keeps the last evaluation's row
         self._board.phase = Phase.OVER
-        self._see_off([evaluator], 1.0)
+        if evaluator in crew.alive():  # it has nothing left to report
+            crew.dismiss(evaluator)
+        self._see_off([evaluator])
 
-    def _see_off(self, slots: list[int], patience: float = _LEAVING_SECONDS) -> None:
+    def _see_off(self, slots: list[int]) -> None:
         """Waits for these children to end, and makes them if they are slow."""
-        deadline = time.monotonic() + patience
+        since = time.monotonic()
         while staying := set(slots) & set(self._crew.alive()):
             self._attend()
+            hurried = self.error or self._requested == "interrupted"
             if not self._recorder.has_room:  # their last rows are still to be read
-                deadline += 0.05
-            elif time.monotonic() > deadline:
-                deadline = float("inf")
+                since = time.monotonic()
+            elif time.monotonic() - since > (_HURRIED_SECONDS if hurried else _LEAVING_SECONDS):
                 for slot in staying:
-                    self._launcher.terminate(slot)
+                    self._crew.dismiss(slot)
 
     def _wants_evaluation(self) -> bool:
         return self._setup.run.eval_every is not None and not self.error and self._requested != "interrupted"
@@ -184,7 +187,8 @@ class Supervisor:
                 self._recover(slot, message)
 
     def _recover(self, slot: int, failure: Failed) -> None:
-        if self._requested == "interrupted":  # the signal may have reached the whole process group
+        # A signal may have reached the whole process group; and an evaluator that was sent home is no fault.
+        if self._requested == "interrupted" or self._board.phase == Phase.OVER:
             return
         account = f"At step {self._board.total(STEPS):,}, {self._crew.account(slot, failure)}"
         self._recorder.fault(f"{account}\n{failure.traceback}")
