@@ -11,6 +11,7 @@ from envs.endless_reward import EndlessReward
 from envs.hybrid_action import HybridAction
 from envs.masked_choice import MaskedChoice
 from envs.memory import Memory, cartpole_without_velocities
+from envs.web import WebGuess, server
 
 
 class Task(NamedTuple):
@@ -27,16 +28,19 @@ TASKS = {
     "hybrid-action": Task(HybridAction, 0.9 * HybridAction.optimum, 0.85 * HybridAction.optimum),
     "masked-choice": Task(MaskedChoice, 0.9 * MaskedChoice.optimum, 0.95 * MaskedChoice.optimum),
     "endless-reward": Task(EndlessReward, 0.9 * EndlessReward().optimum, 0.9 * EndlessReward().optimum),
+    "web": Task(WebGuess, 0.9 * WebGuess.optimum, 0.9 * WebGuess.optimum),
 }
 
 
 def main(tasks: tuple[str, ...] = tuple(TASKS), seeds: tuple[int, ...] = (101, 102, 103, 104, 105)) -> None:
     results = []
-    with measure.scratch():
+    with measure.scratch(), server(delay=0) as port:
         for name in tasks:
-            task = TASKS[name]
+            task, kwargs = TASKS[name], {"port": port} if name == "web" else None
             for seed in seeds:
-                result = a3c.train(task.env, seed=seed, target_return=task.training_target, quiet=True)
+                result = a3c.train(
+                    task.env, env_kwargs=kwargs, seed=seed, target_return=task.training_target, quiet=True
+                )
                 score = a3c.evaluate(result.policy, episodes=50).mean
                 line = (
                     f"{name}, seed {seed}: {result.stop_reason} at {result.steps:,} steps, {result.seconds:.1f} s; "

@@ -36,6 +36,7 @@ def play(
     greedy: bool,
     max_steps: int,
     give_up: Callable[[int], bool] = lambda capped: False,
+    between_episodes: Callable[[], None] = lambda: None,
 ) -> Evaluation:
     """Episode i is reset with `seed + i`. `give_up` is asked at every step, with the number of capped
     episodes so far; True cuts the present episode short, and plays no more."""
@@ -43,6 +44,8 @@ def play(
     policy._random = np.random.default_rng(seed)
     every_option = np.ones(policy._featurizer.actions.options, bool)
     for episode in range(episodes):
+        if episode:
+            between_episodes()
         with handle.locating():
             observation, state, reward, ended = handle.reset(seed + episode), None, 0.0, False
             while not ended:

@@ -19,7 +19,8 @@ from a3c.settings.machine import usable_cores
 MACHINE_SHARE = 0.05
 LAST_EVALUATION_SECONDS = 30.0  # or a tenth of the run, if that is more
 # The inline back end must not read a clock, so it counts steps: one here costs about five of a batch's.
-_INLINE_FIRST_STEPS, _INLINE_STEP_COST = 10_000, 5
+_INLINE_FIRST_COST, _INLINE_STEP_COST = 100, 5
+_IDLE_SECONDS, _LEAST_REST_SECONDS = 0.02, 1.0
 
 
 class Evaluator:
@@ -35,9 +36,9 @@ class Evaluator:
         self._seed = int(plan.run.seed or 0) % 2**30 + 1_000_000
         self._handle = EnvHandle(plan.eval_recipe, plan.workers * plan.envs_per_worker, self._seed)
         self._cap = run.eval_max_steps or default_cap(self._handle.interface())
-        self._due_time, self._due_step = 0.0, 0
-        # Starting this process was its first piece of work.
-        self._rest(time.process_time(), round(_INLINE_FIRST_STEPS * MACHINE_SHARE / _INLINE_STEP_COST))
+        self._duty = MACHINE_SHARE * usable_cores()
+        self._working_since = time.monotonic() - time.process_time()  # starting was its first piece of work
+        self._schedule(_INLINE_FIRST_COST, plan.first_step)
         outbox.send(Ready(time.monotonic()))
 
     def turn(self) -> bool:
@@ -47,10 +48,13 @@ class Evaluator:
         if phase == Phase.LAST_EVALUATION:
             now = time.monotonic()
             self._evaluate(phase, now + max(LAST_EVALUATION_SECONDS, (now - self._born) / 10))
-        elif phase == Phase.TRAINING and board.total(STEPS) >= self._due_step and time.monotonic() >= self._due_time:
-            self._evaluate(phase, math.inf)
+        elif phase == Phase.TRAINING and board.total(STEPS) >= self._due_step:
+            self._rest(_LEAST_REST_SECONDS)
+            if board.phase == phase:
+                self._evaluate(phase, math.inf)
         elif not self._inline:
-            time.sleep(0.02)
+            time.sleep(_IDLE_SECONDS)
+            self._working_since += _IDLE_SECONDS
         return phase < Phase.LAST_EVALUATION
 
     def close(self) -> None:
@@ -67,7 +71,7 @@ class Evaluator:
             return capped > 0 or board.phase != phase or time.monotonic() > deadline
 
         assert plan.run.eval_episodes
-        report = play(policy, self._handle, plan.run.eval_episodes, self._seed, True, self._cap, give_up)
+        report = play(policy, self._handle, plan.run.eval_episodes, self._seed, True, self._cap, give_up, self._rest)
         if board.phase != phase:
             return  # the run is ending, and the last evaluation takes this one's place
         content = None
@@ -78,15 +82,23 @@ class Evaluator:
             score = {"mean_return": report.mean, "returns": report.returns, "seed": self._seed}
             content = serialise({**checkpoint, "evaluation": score})
         self._outbox.send(Evaluated(began, step, report.mean, len(report.returns), report.capped, content))
-        self._rest(time.monotonic() - began, sum(report.lengths), step)
+        self._schedule(sum(report.lengths), step)
 
-    def _rest(self, seconds: float, steps: int, began_at: int | None = None) -> None:
-        """Sets when the next evaluation is due, after work of this length."""
+    def _schedule(self, steps: int, began_at: int) -> None:
+        """Sets the step at which the next evaluation is due, after one of `steps` that began at `began_at`."""
         every, now = self._plan.run.eval_every, self._shared.board.total(STEPS)
         if isinstance(every, int):
-            self._due_step = ((self._plan.first_step if began_at is None else began_at) // every + 1) * every
-        elif self._inline:
-            self._due_step = now + round(steps * _INLINE_STEP_COST / MACHINE_SHARE)
+            self._due_step = (began_at // every + 1) * every
         else:
-            rest = seconds * (1 / (MACHINE_SHARE * usable_cores()) - 1)
-            self._due_time, self._due_step = time.monotonic() + max(rest, 1), now + 1
+            self._due_step = now + (round(steps * _INLINE_STEP_COST / MACHINE_SHARE) if self._inline else 1)
+
+    def _rest(self, least: float = 0) -> None:
+        """Sleeps off the work since the last rest. That is done after each episode, so that the share holds over
+        short stretches too, and never within one, which a real-time env would notice."""
+        if self._plan.run.eval_every == "auto" and not self._inline:
+            now, board = time.monotonic(), self._shared.board
+            until = now + max(least, (now - self._working_since) * (1 / self._duty - 1))
+            while (left := until - time.monotonic()) > 0 and board.phase == Phase.TRAINING:
+                self._row[BEAT] += 1
+                time.sleep(min(left, _IDLE_SECONDS))
+            self._working_since = time.monotonic()

@@ -66,7 +66,8 @@ _FULLY_OBSERVED: Values = {"core": None, "separate_critic": True}
 _PRESETS: dict[str, dict[str, Values]] = {
     "pong": {"all": {"steps": 4_000_000, "schedule_steps": 1_800_000, "target_return": 18.0}},
     "CartPole-v1": {"all": {**_FULLY_OBSERVED, "steps": 500_000, "target_return": 475.0}},
-    "Taxi-v4": {"all": {**_FULLY_OBSERVED, "steps": 1_000_000, "target_return": 7.0}},
+    # No target: good training returns come well before the greedy policy is right in every rare state.
+    "Taxi-v4": {"all": {**_FULLY_OBSERVED, "steps": 200_000}},
 }
 # With these, a run needs no more than the limit that the user gave.
 _STOP_RULES = ("steps", "target_return")
