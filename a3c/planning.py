@@ -21,7 +21,7 @@ from a3c.settings.algorithms import as_algorithm
 from a3c.settings.base import check_names
 from a3c.settings.network import Network
 from a3c.settings.presets import resolve
-from a3c.settings.run import FIXED_AT_START, LIMITS, TARGET_WINDOW, Run
+from a3c.settings.run import ALWAYS_SET, FIXED_AT_START, LIMITS, TARGET_WINDOW, Run
 
 if TYPE_CHECKING:
     from a3c.runtime.setup import Setup
@@ -75,7 +75,8 @@ class ResumedRun:
         check_names(changes, Run.names(), "resume")
         self._folder, self._changes = RunFolder(os.fspath(run_dir)), changes
         self._config = config = self._folder.read_config()
-        self._run = run = Run(**{**config["run"], "quiet": False, **changes, "network": Network(encoder=encoder)})
+        run = Run(**{**config["run"], "quiet": False, **changes, "network": Network(encoder=encoder)})
+        self._run = run = run.filled({name: config["run"][name] for name in ALWAYS_SET})
         recipe = Recipe.from_data(config["env"], env, run.env_kwargs)
         saved_eval_env = config.get("eval_env") if run.eval_every is not None else None
         if saved_eval_env and run.eval_env is None and saved_eval_env["id"] is None:

@@ -105,6 +105,7 @@ def flip_a_weight(path):
         (lambda path: (path.parents[1] / "config.json").write_text('{"format": 99}'), "format 99.*Upgrade"),
         (lambda path: (path.parents[1] / "config.json").write_text('{"format": '), "not valid JSON"),
         (lambda path: (path.parents[1] / "episodes.csv").write_text("step;return\n"), "spreadsheet"),
+        (lambda path: (path.parents[1] / "config.json").write_text('{"format": 1}'), "lost its env.name"),
         (Path.unlink, "missing"),
     ],
 )

@@ -11,8 +11,14 @@ import filelock
 
 from a3c.errors import ConfigError
 from a3c.records.files import PARTIAL, replacing, writing
+from a3c.settings.run import ALWAYS_SET
 
 FORMAT = 1
+_SECTIONS = {
+    "env": ("name", "id", "kwargs", "atari"),
+    "run": ALWAYS_SET,
+    "model": ("interface", "algorithm", "network", "convolutions"),
+}
 _OWN_FILES = ("config.json", "episodes.csv", "evaluations.csv", "metrics.csv", "summary.json", "checkpoints/*.pt")
 
 
@@ -82,8 +88,11 @@ class RunFolder:
         version = config.get("format") if isinstance(config, dict) else None
         if isinstance(version, int) and version > FORMAT:
             raise ConfigError(f"{self.path} has format {version}, newer than this a3c's {FORMAT}. Upgrade a3c.")
-        if not isinstance(version, int) or not all(
-            isinstance(config.get(key), dict) for key in ("env", "run", "model")
-        ):
+        if not isinstance(version, int):
             raise ConfigError(f"{path} is not the config of an a3c run. Give a run folder.")
+        for name, keys in _SECTIONS.items():
+            section = config.get(name)
+            for key in keys:
+                if not isinstance(section, dict) or key not in section or (name != "env" and section[key] is None):
+                    raise ConfigError(f"{path} has lost its {name}.{key}. Restore it; give changes to resume instead.")
         return config

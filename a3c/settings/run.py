@@ -11,6 +11,7 @@ from a3c.settings.base import Settings, setting
 from a3c.settings.network import Network
 
 LIMITS = ("steps", "episodes", "seconds")
+ALWAYS_SET = ("workers", "envs_per_worker", "seed", "schedule_steps", "eval_episodes")  # once a run has started
 FIXED_AT_START = ("seed", "schedule_steps", "network", "info_keys", "run_dir", "init_from")
 EPISODE_COLUMNS = ("step", "seconds", "worker", "return", "length")
 TARGET_WINDOW = 20
