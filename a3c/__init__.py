@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from a3c.records.curves import plot as plot
     from a3c.records.progress import Progress as Progress
     from a3c.settings.algorithms import A3C as A3C
+    from a3c.settings.algorithms import PPO as PPO
+    from a3c.settings.algorithms import SAC as SAC
+    from a3c.settings.algorithms import TD3 as TD3
     from a3c.settings.network import Network as Network
     from a3c.trainer import Result as Result
     from a3c.trainer import Trainer as Trainer
@@ -38,7 +41,7 @@ _NAMES = {
     "policy": ("evaluate", "load"),
     "records.curves": ("plot",),
     "records.progress": ("Progress",),
-    "settings.algorithms": ("A3C",),
+    "settings.algorithms": ("A3C", "PPO", "SAC", "TD3"),
     "settings.network": ("Network",),
     "trainer": ("Result", "Trainer", "resume", "train"),
 }

@@ -1,5 +1,7 @@
 """The `a3c` command."""
 
+import atexit
+import gc
 import json
 import sys
 from collections.abc import Callable, Sequence
@@ -99,6 +101,7 @@ _COMMANDS = {command.__name__[1:]: command for command in (_train, _resume, _eva
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status: 0; 1 if the run or the env failed; 2 for a mistake; 130 if interrupted."""
+    atexit.register(gc.freeze)  # spares Python a last walk over torch's objects
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
         if name in ("-h", "--help"):

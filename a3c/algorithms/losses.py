@@ -1,5 +1,7 @@
 """Returns and losses, as pure functions of tensors."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -40,6 +42,50 @@ def value_loss(values: Tensor, targets: Tensor) -> Tensor:
     """mean((V_t - G_t)^2), over arguments of one shape."""
     _same_shape(values=values, targets=targets)
     return torch.nn.functional.mse_loss(values, targets.detach())
+
+
+def clipped_policy_loss(
+    log_probabilities: Tensor, behaviour: Tensor, advantages: Tensor, clip_range: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """-mean(min(r * A, clip(r, 1 - e, 1 + e) * A)), where r = pi(a) / behaviour(a), over arguments of one shape.
+
+    Also returned: an estimate of the KL divergence from the behaviour policy, and the share of clipped ratios.
+    """
+    _same_shape(log_probabilities=log_probabilities, behaviour=behaviour, advantages=advantages)
+    log_ratios = (log_probabilities - behaviour).clamp(max=20)  # a larger one would overflow
+    ratios = log_ratios.exp()
+    clipped = ratios.clamp(1 - clip_range, 1 + clip_range)
+    loss = -torch.minimum(ratios * advantages, clipped * advantages).mean()
+    with torch.no_grad():
+        return loss, (ratios - 1 - log_ratios).mean(), (ratios != clipped).float().mean()
+
+
+def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """a = tanh(mean + std * noise), each [N, reals], and log pi(a), [N]."""
+    _same_shape(mean=mean, log_std=log_std, noise=noise)
+    unsquashed = torch.addcmul(mean, log_std.exp(), noise)
+    # log(1 - tanh(u)^2) = 2 * (log 2 + u + logsigmoid(-2u)), which stays finite for any u.
+    terms = log_std + 2 * (unsquashed + torch.nn.functional.logsigmoid(-2 * unsquashed))
+    constant = mean.shape[-1] * (0.5 * math.log(2 * math.pi) + 2 * math.log(2))
+    return unsquashed.tanh(), -(terms + 0.5 * noise.square()).sum(-1) - constant
+
+
+def soft_value(values: Tensor, choices: Tensor, entropies: Tensor, temperatures: Tensor) -> Tensor:
+    """V = sum_c pi(c) * min(Q1, Q2)(c) + sum_k temperature_k * H_k, [N].
+
+    Args:
+        values: [2, N, combinations], of the twin critics.
+        choices: [N, combinations], log-probabilities.
+        entropies: [N, K], and temperatures: [K].
+    """
+    _same_shape(one_critics_values=values[0], choices=choices)
+    return (values.amin(0) * choices.exp()).sum(-1) + entropies @ temperatures
+
+
+def twin_critic_loss(predictions: Tensor, targets: Tensor) -> Tensor:
+    """The mean squared error of both critics' predictions [2, N] against the same targets [N]."""
+    _same_shape(one_critics_predictions=predictions[0], targets=targets)
+    return value_loss(predictions, targets.expand_as(predictions))
 
 
 def _same_shape(**tensors: Tensor) -> None:

@@ -14,6 +14,8 @@ from a3c.model.actor_critic import ActorCritic
 
 
 class OnPolicyWorker:
+    METRICS: tuple[str, ...]
+
     def __init__(self, config: Any, model: ActorCritic, store: Store, actor: Actor) -> None:
         """`config` is an `OnPolicy` with no unset field."""
         self.config, self.model, self.store, self.monitor = config, model, store, actor.monitor

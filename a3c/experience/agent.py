@@ -56,8 +56,9 @@ class Policy:
         """The discounted return that the critic expects, in the env's units (clipped ones, if it learned
         from clipped rewards)."""
         situation, core = self._situation(observation, state, reward, mask, need_mask=False)
+        legal = torch.from_numpy(situation.mask).to(self._device)
         with torch.no_grad():
-            value = float(self._model.value(self._featurizer(situation).to(self._device), core))
+            value = float(self._model.value(self._featurizer(situation).to(self._device), core, legal))
         return value * (self._featurizer.normalizer.return_size if self._blueprint.algorithm.rewards == "scale" else 1)
 
     def probabilities(

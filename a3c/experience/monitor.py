@@ -16,6 +16,9 @@ class Monitor(Protocol):
     def enter(self, activity: Activity) -> None:
         """Time counts towards `activity` from now on."""
 
+    def idle(self) -> None:
+        """Waits a moment for another process."""
+
     def beat(self) -> None:
         """A sign of life."""
 

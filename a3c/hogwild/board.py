@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from a3c.hogwild.array import SharedArray
 
 # PLAYED counts the evaluator's steps, which are no part of training.
-STEPS, EPISODES, UPDATES, PLAYED, BEAT, _PHASE = range(6)
+# FORGIVEN counts updates that free-running envs outran.
+STEPS, EPISODES, UPDATES, PLAYED, FORGIVEN, BEAT, _PHASE = range(7)
 
 
 class Phase(enum.IntEnum):

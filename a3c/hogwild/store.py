@@ -71,6 +71,14 @@ class Store:
                 self._view(name, buffer).copy_(buffer)
         return True
 
+    def blend(self, target: str, source: str, share: float) -> None:
+        """Moves one part's weights by `share` towards those of another of its shape, and copies the buffers."""
+        self._optimizers[target]._weights.lerp_(self._optimizers[source]._weights, share)
+        for name in self._buffers:
+            if name.startswith(source):
+                untrained = self._untrained.array
+                untrained[self._spans[target + name.removeprefix(source)]] = untrained[self._spans[name]]
+
     def optimizer_state(self) -> dict[str, Any]:
         """Adam's state under the name of each parameter."""
         named = {}

@@ -82,8 +82,8 @@ class ActorCritic(nn.Module):
         judged, critic_state = self.critic.step(inputs, critic_state)
         return self._outputs(features), self._values(judged), torch.cat([actor_state, critic_state], -1)
 
-    def value(self, inputs: Inputs, state: Tensor) -> Tensor:
-        """[B], in the learner's units of reward."""
+    def value(self, inputs: Inputs, state: Tensor, mask: Tensor | None = None) -> Tensor:
+        """[B], in the learner's units of reward. A state value needs no mask."""
         if self.critic is None:
             return self._values(self.actor.step(inputs, state)[0])
         return self._values(self.critic.step(inputs, state[:, self.actor.state_size :])[0])

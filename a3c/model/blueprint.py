@@ -1,6 +1,7 @@
 """All that it takes to build a run's model again."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -8,14 +9,15 @@ from typing import Any
 from a3c.errors import ConfigError
 from a3c.model.actions import ActionCodec
 from a3c.model.actor_critic import ActorCritic
+from a3c.model.actor_q import ActorQ
 from a3c.model.encoders import CustomEncoder, Encoder, ImageEncoder, VectorEncoder, plan_convolutions
 from a3c.model.inputs import Featurizer
 from a3c.model.interface import Interface
 from a3c.model.observations import observation_parts
-from a3c.settings.algorithms import ALGORITHMS, Algorithm
+from a3c.settings.algorithms import ALGORITHMS, SAC, Algorithm, OnPolicy
 from a3c.settings.network import Network
 
-Model = ActorCritic
+Model = ActorCritic | ActorQ
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,11 @@ class Blueprint:
     def model(self) -> Model:
         """With new random weights, in evaluation mode."""
         featurizer = self.featurizer()
-        return ActorCritic(lambda: self._encoder(featurizer), featurizer.actions, self.network).eval()
+        encoder = functools.partial(self._encoder, featurizer)
+        if isinstance(self.algorithm, OnPolicy):
+            return ActorCritic(encoder, featurizer.actions, self.network).eval()
+        plain = None if featurizer.image_shapes or self.network.encoder else featurizer.width
+        return ActorQ(encoder, plain, featurizer.actions, self.network, soft=isinstance(self.algorithm, SAC)).eval()
 
     def _encoder(self, featurizer: Featurizer) -> Encoder:
         network = self.network

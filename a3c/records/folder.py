@@ -27,6 +27,7 @@ class RunFolder:
         self.path = Path(path).expanduser().absolute()
         self.checkpoints = self.path / "checkpoints"
         self.latest, self.best = self.checkpoints / "latest.pt", self.checkpoints / "best.pt"
+        self.replay = self.checkpoints / "replay.npz"
         # The system drops this lock when its process dies, so a killed run never blocks its own resume.
         self._lock = filelock.FileLock(self.path / ".lock", thread_local=False)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from a3c.errors import Error
+from a3c.hogwild.ring import SharedRings
 from a3c.records import checkpoints
 from a3c.records.curves import plot
 from a3c.records.files import writing
@@ -17,6 +18,7 @@ from a3c.records.folder import RunFolder
 from a3c.records.lanes import Lane
 from a3c.records.logs import CsvLog
 from a3c.records.progress import Progress
+from a3c.records.replay_file import save_replay
 from a3c.records.terminal import Terminal
 from a3c.records.text import printable
 from a3c.settings.run import Run
@@ -36,6 +38,7 @@ class Recorder:
         self._drawing: subprocess.Popen[bytes] | None = None
         self._next_curve = time.monotonic() + _CURVE_SECONDS / 2
         self._curves = 0
+        self._replays, self._next_replay = Lane("replay"), 0.0
         self._logged = {name: log.rows for name, log in logs.items()}
         self._unwritten: dict[str, collections.deque[Sequence[Any]]] = {name: collections.deque() for name in logs}
 
@@ -46,7 +49,7 @@ class Recorder:
 
     @property
     def error(self) -> BaseException | None:
-        lanes = (self._rows, self._saves, *(lane for _, lane in self._callbacks))
+        lanes = (self._rows, self._saves, self._replays, *(lane for _, lane in self._callbacks))
         return next((lane.error for lane in lanes if lane.error), None)
 
     def log(self, name: str, rows: Sequence[Sequence[Any]]) -> None:
@@ -102,12 +105,24 @@ class Recorder:
 
         self._rows.put(after_the_logs, replaces="latest")
 
+    def save_replay(self, replay: SharedRings, last: bool) -> None:
+        """A large replay is saved less often than the checkpoints, so that saving takes a tenth of the time at most."""
+
+        def save() -> None:
+            if last or time.monotonic() >= self._next_replay:
+                began = time.monotonic()
+                save_replay(self._folder.replay, replay)
+                self._next_replay = began + 10 * (time.monotonic() - began)
+
+        self._replays.put(save, replaces="replay")
+
     def save_best(self, content: bytes) -> None:
         self._saves.put(lambda: checkpoints.write(self._folder.best, content), replaces="best")
 
     def finish_files(self, summary: dict[str, Any]) -> None:
         self._rows.close()
         self._saves.close()
+        self._replays.close()
         self._rows.error = self._rows.error or _attempt(lambda: self._folder.write_json("summary.json", summary))
         self._next_curve = float("inf")
         self._screen.put(self._stop_drawing, replaces="curve")

@@ -1,13 +1,12 @@
 """What a run says when it ends."""
 
-from a3c.experience.monitor import ACTIVITIES
 from a3c.records.folder import RunFolder
 from a3c.records.progress import Progress
 from a3c.records.text import duration
 from a3c.runtime.ledger import time_shares
 from a3c.runtime.messages import Metrics
+from a3c.runtime.shared import Plan
 from a3c.settings.machine import usable_cores
-from a3c.settings.run import Run
 
 _REASONS = {
     "target": "Reached the target",
@@ -17,28 +16,33 @@ _REASONS = {
 }
 
 
-def advice(run: Run, spent: Metrics) -> str | None:
+def advice(plan: Plan, spent: Metrics) -> str | None:
     """The one setting that limits the speed, if one does."""
-    shares, seconds = time_shares(spent), sum(spent.sums.get(activity, 0) for activity in ACTIVITIES)
+    run, shares, seconds = plan.run, time_shares(spent), spent.sums.get("sampling", 0)
     assert run.workers and run.envs_per_worker
     if seconds < run.workers or run.backend == "inline":
         return None
     cores = usable_cores()
     busy_cores = spent.sums["cpu"] / seconds * run.workers
-    if shares["waiting"] > 0.25:
+    if spent.sums["held_back"] > 0.25 * seconds:
+        if plan.learners:
+            return (
+                "The learners are the limit, and the envs slowed down for them: lower updates_per_step or batch_size, "
+                "add learners, or set free_running=True."
+            )
         return "Workers waited for the logs to be written: put run_dir on a faster disk."
-    if shares["env"] > 0.5 and busy_cores < 0.5 * min(cores, run.workers):
+    if spent.sums["env"] > 0.5 * seconds and busy_cores < 0.5 * min(cores, run.workers):
         if run.env_threads or run.envs_per_worker == 1:
             return "The envs mostly wait: with env_threads=True, raise envs_per_worker to overlap more of them."
         return "The envs mostly wait, one after another: env_threads=True overlaps their waits."
-    if run.workers < cores:
-        return f"Only {run.workers} of {cores} cores had a worker: raise workers."
+    if plan.evaluator < cores:
+        return f"Only {plan.evaluator} of {cores} cores had a worker: raise workers."
     if shares["acting"] > 0.4 and run.envs_per_worker < 8:
         return "Acting on small batches took much of the time: raise envs_per_worker."
     return None
 
 
-def closing_lines(reason: str, progress: Progress, run: Run, spent: Metrics, folder: RunFolder) -> list[str]:
+def closing_lines(reason: str, progress: Progress, plan: Plan, spent: Metrics, folder: RunFolder) -> list[str]:
     headline = _REASONS.get(reason, f"Reached the limit on {reason}")
     headline += f" after {progress.steps:,} steps and {progress.episodes:,} episodes, in {duration(progress.seconds)}."
     if progress.mean_return is not None:
@@ -48,7 +52,7 @@ def closing_lines(reason: str, progress: Progress, run: Run, spent: Metrics, fol
     lines = [headline]
     if shares := time_shares(spent):
         lines.append("Time: " + ", ".join(f"{activity} {share:.0%}" for activity, share in shares.items()) + ".")
-    if tip := advice(run, spent):
+    if tip := advice(plan, spent):
         lines.append(f"Advice: {tip}")
     if progress.restarts:
         lines.append(f"Restarts: {progress.restarts}, described in {folder.path / 'faults.log'}")

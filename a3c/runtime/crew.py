@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from a3c.errors import ConfigError, Error, WorkerError
 from a3c.hogwild.board import BEAT, PLAYED, STEPS, UPDATES
 from a3c.runtime.evaluator import Evaluator
+from a3c.runtime.learner import Learner
 from a3c.runtime.messages import Failed
 from a3c.runtime.roles import Launcher, RoleFactory
 from a3c.runtime.shared import Plan, Shared
@@ -50,7 +51,7 @@ class Crew:
         member.life += 1
         member.alive, member.ready, member.hung = True, False, False
         member.heard_at, member.work_at_launch = time.monotonic(), self._work(slot)
-        factory: RoleFactory = functools.partial(Worker, plan, slot, member.life)
+        factory: RoleFactory = functools.partial(Worker if slot < plan.workers else Learner, plan, slot, member.life)
         if slot == plan.evaluator:
             factory = functools.partial(Evaluator, plan, member.life, self._best())
         self._launcher.launch(slot, factory, self._shared)

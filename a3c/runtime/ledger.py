@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from a3c.algorithms.catalogue import metric_names
 from a3c.experience.monitor import ACTIVITIES
 from a3c.hogwild.board import EPISODES, STEPS, UPDATES, Board
 from a3c.records.progress import Progress
 from a3c.runtime.messages import Episode, Evaluated, Metrics
 from a3c.runtime.shared import Plan
-from a3c.runtime.worker import metric_names
 from a3c.settings.run import EPISODE_COLUMNS, TARGET_WINDOW
 
 Row = list[Any]

@@ -5,6 +5,7 @@ import math
 import torch
 
 from a3c.errors import ConfigError
+from a3c.experience.replay import Transitions
 from a3c.model.blueprint import Model
 from a3c.runtime.shared import Plan
 from a3c.settings import machine
@@ -29,11 +30,15 @@ def check_resources(plan: Plan, model: Model) -> None:
     children = 0 if run.backend == "inline" else plan.evaluator + (run.eval_every is not None)
     weights = sum(tensor.nbytes for tensor in model.state_dict().values())
     shared = 3 * weights + 2 * (plan.workers + 1) * featurizer.normalizer.moments.nbytes
+    smaller = "a smaller network or fewer workers"
+    if rows := getattr(plan.blueprint.algorithm, "replay_size", 0):
+        shared += rows * (Transitions(featurizer).row.itemsize + 8)
+        smaller = "a smaller replay_size"
     _require(
         "shared memory",
         shared,
         machine.free_shared_memory(),
-        "Enlarge /dev/shm (in Docker: --shm-size), or use a smaller network or fewer workers.",
+        f"Enlarge /dev/shm (in Docker: --shm-size), or use {smaller}.",
     )
     inputs = 4 * (featurizer.width + sum(map(math.prod, featurizer.image_shapes)))
     rollout = inputs * plan.envs_per_worker * (getattr(plan.blueprint.algorithm, "rollout_length", 0) + 1)
@@ -41,7 +46,7 @@ def check_resources(plan: Plan, model: Model) -> None:
         "memory",
         shared + children * _PROCESS_BYTES + plan.workers * 2 * (weights + rollout),
         machine.free_memory(),
-        "Use fewer workers (with env_threads=True, one worker serves many waiting envs), or smaller rollouts.",
+        f"Use {smaller}. With env_threads=True, one worker serves many envs that wait.",
     )
     need, free = _DESCRIPTORS_A_RUN + children * _DESCRIPTORS_A_CHILD, machine.free_descriptors()
     if free is not None and need > free:

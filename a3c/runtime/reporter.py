@@ -9,7 +9,7 @@ from a3c.runtime.messages import Episode, Metrics
 from a3c.runtime.roles import Outbox
 from a3c.settings.run import Run
 
-_REPORT_SECONDS = 0.25
+_REPORT_SECONDS, _IDLE_SECONDS = 0.25, 0.002
 
 
 class Reporter:
@@ -57,9 +57,17 @@ class Reporter:
     def flush(self) -> None:
         spent: dict[str, float] = {activity: self._spent[activity] for activity in ACTIVITIES}
         self._metrics.add({**spent, "cpu": time.process_time() - self._cpu})
+        if self._slot < (self._run.workers or 0):
+            self._metrics.add({"sampling": sum(spent.values()), "held_back": spent["waiting"]})
         self._outbox.send(self._metrics)
         self._metrics = Metrics()
         self.start_clock()
+
+    def idle(self) -> None:
+        self.enter("waiting")
+        self.beat()
+        if self._run.backend != "inline":  # there, the others run only once this turn ends
+            time.sleep(_IDLE_SECONDS)
 
     def beat(self) -> None:
         self._row[BEAT] += 1

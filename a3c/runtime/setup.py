@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 import a3c
+from a3c.algorithms.catalogue import check_actions
 from a3c.errors import ConfigError
 from a3c.experience.recipe import Recipe
 from a3c.model.blueprint import Blueprint, Model
@@ -20,6 +21,7 @@ from a3c.records import checkpoints
 from a3c.records.checkpoints import Checkpoint
 from a3c.records.folder import FORMAT, RunFolder
 from a3c.records.logs import CsvLog
+from a3c.records.replay_file import load_replay
 from a3c.runtime import limits, process_state
 from a3c.runtime.ledger import log_columns
 from a3c.runtime.shared import Plan, Shared, checkpoint_of, restore
@@ -46,7 +48,8 @@ class Setup:
     def headline(self) -> str:
         plan = self.plan
         verb = f"Resuming at step {plan.first_step:,}:" if plan.first_step else "Training"
-        crew = f"{plan.workers} x {plan.envs_per_worker} envs, seed {self.run.seed}"
+        learners = f"{plan.learners} learning, " if plan.learners else ""
+        crew = f"{plan.workers} x {plan.envs_per_worker} envs, {learners}seed {self.run.seed}"
         return f"{verb} {plan.blueprint.algorithm.name.upper()} on {plan.recipe.name} ({crew}) in {self.folder.path}"
 
     def with_training(self, checkpoint: Checkpoint, books: dict[str, Any]) -> Checkpoint:
@@ -58,6 +61,7 @@ def set_up(
     run: Run, blueprint: Blueprint, recipes: tuple[Recipe, Recipe], notes: list[str], resumed: RunFolder | None
 ) -> Setup:
     """Nothing is written until every check has passed. `resumed` is already claimed; a new folder is on return."""
+    check_actions(blueprint.algorithm.name, blueprint.featurizer().actions)
     saved = _saved_run(resumed, blueprint) if resumed else None
     training = saved["training"] if saved else {}
     best = None
@@ -81,6 +85,9 @@ def set_up(
     shared = Shared.allocate(plan, model, normalizer, counts)
     if saved:
         shared.store.load_optimizer_state(training["optimizer"])
+    if resumed and shared.replay is not None and resumed.replay.exists():
+        load_replay(resumed.replay, shared.replay)
+        plan = dataclasses.replace(plan, replay_rows=len(shared.replay))
 
     folder = resumed or (
         RunFolder(run.run_dir) if run.run_dir else RunFolder.fresh(plan.recipe.name, blueprint.algorithm.name)

@@ -7,8 +7,10 @@ import numpy as np
 
 from a3c.errors import ConfigError
 from a3c.experience.recipe import Recipe
+from a3c.experience.replay import Transitions
 from a3c.hogwild.board import Board
 from a3c.hogwild.moments import SharedMoments
+from a3c.hogwild.ring import SharedRings
 from a3c.hogwild.store import Store
 from a3c.model.blueprint import Blueprint, Model
 from a3c.model.normalizer import Normalizer
@@ -18,13 +20,14 @@ from a3c.settings.run import Run
 
 @dataclass(frozen=True)
 class Plan:
-    """What every child is told. Slots are numbered workers first, the evaluator last."""
+    """What every child is told. Slots are numbered workers first, then learners, the evaluator last."""
 
     run: Run  # with no unset field, and no callbacks: those stay with the caller
     blueprint: Blueprint
     recipe: Recipe
     eval_recipe: Recipe
     first_step: int  # where this run, or this resume of it, began
+    replay_rows: int = 0  # that a resume brought back
 
     @property
     def workers(self) -> int:
@@ -38,9 +41,15 @@ class Plan:
 
     @property
     def evaluator(self) -> int:
-        return self.workers
+        return self.workers + self.learners
+
+    @property
+    def learners(self) -> int:
+        return getattr(self.blueprint.algorithm, "learners", 0)
 
     def name(self, slot: int) -> str:
+        if self.workers <= slot < self.evaluator:
+            return f"learner {slot - self.workers}"
         return "the evaluator" if slot == self.evaluator else f"worker {slot}"
 
     def seeds(self, slot: int, life: int) -> np.random.SeedSequence:
@@ -53,13 +62,17 @@ class Shared:
     store: Store
     moments: SharedMoments
     board: Board
+    replay: SharedRings | None
 
     @classmethod
     def allocate(cls, plan: Plan, model: Model, normalizer: Normalizer, counts: dict[str, int]) -> "Shared":
         """`model`'s trainable parameters become the shared weights."""
         algorithm: Any = plan.blueprint.algorithm
         store = Store(model, model.parts, (algorithm.adam_beta1, algorithm.adam_beta2), algorithm.adam_eps)
-        return cls(store, SharedMoments(plan.workers, normalizer.moments), Board(plan.evaluator + 1, **counts))
+        replay = None
+        if plan.learners:
+            replay = SharedRings(plan.workers, algorithm.replay_size, Transitions(plan.blueprint.featurizer()).row)
+        return cls(store, SharedMoments(plan.workers, normalizer.moments), Board(plan.evaluator + 1, **counts), replay)
 
     def snapshot(self, model: Model, normalizer: Normalizer) -> None:
         """Copies the present state into a private model and normaliser."""

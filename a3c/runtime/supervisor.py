@@ -65,7 +65,8 @@ class Supervisor:
             stack.callback(self._setup.folder.release)
             if self._inline:
                 stack.enter_context(process_state.preserved(run.device, run.eval_device))
-            for stage in (self._train, self._wind_down, self._launcher.close, self._close_records):
+            # The children's processes take a moment to exit, in which the last records are written.
+            for stage in (self._train, self._wind_down, self._close_records, self._launcher.close):
                 try:
                     stage()
                 except KeyboardInterrupt:
@@ -105,6 +106,7 @@ class Supervisor:
                     self._note_no_episode()
             if saving.due():
                 self._save()
+                self._save_replay(last=False)
 
     def _wind_down(self) -> None:
         crew, evaluator = self._crew, self.plan.evaluator
@@ -120,6 +122,7 @@ class Supervisor:
             self._recorder.log("episodes", self._ledger.episode_rows(everything=True))
             self._recorder.log("metrics", self._ledger.metrics_rows())
             self._save()
+            self._save_replay(last=True)
         if self._wants_evaluation():
             self._board.phase = Phase.LAST_EVALUATION
             if evaluator not in crew.alive():
@@ -207,6 +210,11 @@ class Supervisor:
         state = self._ledger.state()
         self._recorder.save_latest(lambda: self._setup.with_training(self.snapshot(), state))
 
+    def _save_replay(self, last: bool) -> None:
+        replay = self._setup.shared.replay
+        if replay is not None and getattr(self.plan.blueprint.algorithm, "save_replay", False):
+            self._recorder.save_replay(replay, last)
+
     def _note(self, note: str) -> None:
         if note not in self.notes:
             self.notes.append(note)
@@ -233,8 +241,8 @@ class Supervisor:
             for name in ("steps", "updates", "episodes", "seconds", "mean_return", "restarts")
         }
         summary |= {"stop_reason": reason, "best_evaluation": ledger.best, "notes": self.notes}
-        summary |= {"time_shares": time_shares(ledger.time_spent), "advice": advice(run, ledger.time_spent)}
+        summary |= {"time_shares": time_shares(ledger.time_spent), "advice": advice(self.plan, ledger.time_spent)}
         self._recorder.finish_files(summary)
-        lines = closing_lines(reason, progress, run, ledger.time_spent, self._setup.folder)
+        lines = closing_lines(reason, progress, self.plan, ledger.time_spent, self._setup.folder)
         self._recorder.finish_screen(lines, 1.0 if reason == "interrupted" else _CALLBACK_SECONDS)
         self.error = self.error or self._recorder.error

@@ -1,25 +1,23 @@
 """A worker: its envs, its private model, and the algorithm that joins them."""
 
 import time
+from typing import Any
 
 import numpy as np
 import torch
 
-from a3c.algorithms.a3c import A3CWorker
+from a3c.algorithms.catalogue import WORKERS
+from a3c.algorithms.off_policy import Sampler
 from a3c.experience.actor import Actor
 from a3c.experience.batch import EnvBatch
+from a3c.model.actor_critic import ActorCritic
 from a3c.model.normalizer import Tally
 from a3c.runtime import process_state
 from a3c.runtime.messages import Ready
+from a3c.runtime.pacing import Pacer
 from a3c.runtime.reporter import Reporter
 from a3c.runtime.roles import Outbox
 from a3c.runtime.shared import Plan, Shared
-
-_WORKERS = {"a3c": A3CWorker}
-
-
-def metric_names(algorithm: str) -> tuple[str, ...]:
-    return (*_WORKERS[algorithm].METRICS, "learning_rate", "lag", "skipped")
 
 
 class Worker:
@@ -38,7 +36,13 @@ class Worker:
             actor = Actor(
                 self._envs, featurizer, tally, reporter, algorithm, np.random.default_rng(for_actions), device
             )
-            self._algorithm = _WORKERS[algorithm.name](algorithm, model, shared.store, actor)
+            self._algorithm: Any
+            if isinstance(model, ActorCritic):
+                self._algorithm = WORKERS[algorithm.name](algorithm, model, shared.store, actor)
+            else:
+                assert shared.replay is not None
+                pacer = Pacer(plan, shared.board, slot)
+                self._algorithm = Sampler(algorithm, model, shared.store, actor, shared.replay, slot, pacer)
         except BaseException:
             self._envs.close()
             raise

@@ -23,6 +23,10 @@ class Algorithm(Settings):
         "What the learner sees: rewards divided by the running size of returns, clipped to 1, or as given."
     )
 
+    noise_color: float | None = setting(
+        "How Box actions' exploration is correlated in time: 0 not at all, 1 pink noise, 2 red.", least=0, most=4
+    )
+
     @property
     def name(self) -> str:
         return type(self).__name__.lower()
@@ -51,7 +55,42 @@ class A3C(OnPolicy):
     """Asynchronous advantage actor-critic. What is left unset comes from the env's preset or its spaces."""
 
 
-ALGORITHMS: dict[str, type[Algorithm]] = {"a3c": A3C}
+@dataclass(frozen=True, kw_only=True)
+class PPO(OnPolicy):
+    """Proximal policy optimisation, with every worker pushing its own minibatches."""
+
+    epochs: int | None = setting("PPO: passes over each rollout.", least=1)
+    minibatches: int | None = setting("PPO: pushes in each pass.", least=1)
+    clip_range: float | None = setting("PPO: how far a probability ratio may leave 1.", above=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OffPolicy(Algorithm):
+    learners: int | None = setting("SAC, TD3: processes that update from the replay.", least=1)
+    batch_size: int | None = setting("SAC, TD3: transitions in an update.", least=1)
+    updates_per_step: float | None = setting("SAC, TD3: updates for each env step.", above=0)
+    free_running: bool | None = setting("SAC, TD3: never slow the envs down for the learners.")
+    warmup_steps: int | None = setting("SAC, TD3: random steps before the first update.", least=1)
+    replay_size: int | None = setting("SAC, TD3: transitions that the replay holds.", least=1)
+    save_replay: bool | None = setting("SAC, TD3: keep the replay with the run, for a resume.")
+    tau: float | None = setting("SAC, TD3: how far an update moves the target networks.", above=0, most=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SAC(OffPolicy):
+    """Soft actor-critic: samplers and learners run at the same time, joined by a replay in shared memory."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TD3(OffPolicy):
+    """Twin delayed DDPG: samplers and learners run at the same time, joined by a replay in shared memory."""
+
+    exploration_noise: float | None = setting("TD3: the spread of its actions; a Box's half-width is 1.", least=0)
+    target_noise: float | None = setting("TD3: the spread that smooths the target policy.", least=0)
+    policy_delay: int | None = setting("TD3: critic updates for each of the actor's.", least=1)
+
+
+ALGORITHMS: dict[str, type[Algorithm]] = {"a3c": A3C, "ppo": PPO, "sac": SAC, "td3": TD3}
 
 
 def as_algorithm(algorithm: object) -> Algorithm:

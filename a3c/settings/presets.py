@@ -5,13 +5,13 @@ import secrets
 from typing import Any
 
 from a3c.errors import ConfigError
-from a3c.settings.algorithms import Algorithm
+from a3c.settings.algorithms import Algorithm, OffPolicy
 from a3c.settings.machine import usable_cores
 from a3c.settings.run import Run
 
 Values = dict[str, Any]
 
-# Each table maps "all", or an algorithm's name, to settings of the run, the network and the algorithm.
+# Each table maps "all", a family or an algorithm's name to settings of the run, the network and the algorithm.
 _DEFAULTS: dict[str, Values] = {
     "all": {
         "steps": 1_000_000,
@@ -42,18 +42,56 @@ _DEFAULTS: dict[str, Values] = {
         "barrier_coefficient": 0.0,
         "normalize_advantages": True,
         "whiten_gradients": False,
+        "noise_color": 0.0,
     },
     "a3c": {"core": "lstm"},  # nothing tells whether an unknown env needs memory
+    "ppo": {
+        "separate_critic": True,
+        "rollout_length": 64,
+        "epochs": 4,
+        "minibatches": 4,
+        "clip_range": 0.2,
+        "entropy_coefficient": 0.003,
+    },
+    "off-policy": {
+        "steps": 200_000,
+        "workers": 1,
+        "envs_per_worker": 1,
+        "hidden_size": 128,
+        "activation": "relu",
+        "separate_critic": True,
+        "learning_rate_floor": 1.0,
+        "adam_beta2": 0.999,
+        "adam_eps": 1e-8,
+        "max_grad_norm": 10.0,
+        "noise_color": 1.0,
+        "batch_size": 128,
+        "updates_per_step": 1.0,
+        "free_running": False,
+        "warmup_steps": 1000,
+        "save_replay": True,
+        "tau": 0.01,
+        "exploration_noise": 0.2,
+        "target_noise": 0.2,
+        "policy_delay": 2,
+    },
 }
-_IMAGES: dict[str, Values] = {"all": {"hidden_size": 128, "activation": "relu", "separate_critic": False}}
+_IMAGES: dict[str, Values] = {
+    "all": {"hidden_size": 128, "activation": "relu"},
+    "on-policy": {"separate_critic": False},
+    "off-policy": {"batch_size": 64, "updates_per_step": 0.25, "replay_size": 20_000},
+}
 _ATARI: dict[str, Values] = {
     "all": {
         "steps": 10_000_000,
-        "envs_per_worker": 16,
         "eval_episodes": 5,
-        "core": "lstm",
         "previous_observation": True,
         "rewards": "clip",
+    },
+    "ppo": {"rollout_length": 16, "epochs": 2, "minibatches": 2},
+    "on-policy": {
+        "envs_per_worker": 16,
+        "core": "lstm",
         "whiten_gradients": True,
         "learning_rate": 1.5e-3,
         "entropy_coefficient": 0.003,
@@ -63,12 +101,44 @@ _ATARI: dict[str, Values] = {
     "a3c": {"rollout_length": 8},
 }
 _FULLY_OBSERVED: Values = {"core": None, "separate_critic": True}
+_SMALL_LEARNER: Values = {
+    "hidden_size": 64,
+    "learning_rate": 3e-3,
+    "tau": 0.02,
+    "envs_per_worker": 4,
+    "updates_per_step": 0.25,
+}
+# Where returns are noisy, or the greedy policy lags them, a target would be met too early: those run to a limit.
 _PRESETS: dict[str, dict[str, Values]] = {
     "pong": {"all": {"steps": 4_000_000, "schedule_steps": 1_800_000, "target_return": 18.0}},
-    "CartPole-v1": {"all": {**_FULLY_OBSERVED, "steps": 500_000, "target_return": 475.0}},
-    # No target: good training returns come well before the greedy policy is right in every rare state.
+    "CartPole-v1": {
+        "all": {**_FULLY_OBSERVED, "steps": 500_000, "target_return": 475.0},
+        "ppo": {"learning_rate": 2e-3, "rollout_length": 32, "minibatches": 1, "gamma": 0.98, "gae_lambda": 0.8},
+        "off-policy": {**_SMALL_LEARNER, "gamma": 0.98, "tau": 0.05},
+    },
+    "Acrobot-v1": {"all": _FULLY_OBSERVED, "a3c": {"steps": 150_000}, "ppo": {"steps": 60_000}},
+    "Pendulum-v1": {
+        "all": _FULLY_OBSERVED,
+        "on-policy": {"gamma": 0.95, "entropy_coefficient": 0.0, "whiten_gradients": True},
+        "a3c": {"steps": 500_000, "learning_rate": 3e-3, "rollout_length": 8, "gae_lambda": 0.7},
+        "ppo": {"steps": 120_000, "learning_rate": 2e-3, "gae_lambda": 0.8, "activation": "relu"},
+        "off-policy": {**_SMALL_LEARNER, "steps": 14_000, "gamma": 0.98, "updates_per_step": 0.5},
+    },
+    "MountainCarContinuous-v0": {
+        "all": {**_FULLY_OBSERVED, "steps": 60_000},
+        "on-policy": {"noise_color": 2.0},
+        # The long warm-up is what finds the goal: once trained without it, an agent learns to stand still.
+        "off-policy": {
+            **_SMALL_LEARNER,
+            "envs_per_worker": 16,
+            "warmup_steps": 32_000,
+            "exploration_noise": 0.4,
+            "learning_rate_floor": 0.3,
+        },
+    },
     "Taxi-v4": {"all": {**_FULLY_OBSERVED, "steps": 200_000}},
 }
+_MOST_LEARNERS = 2  # by default: more have not been measured
 # With these, a run needs no more than the limit that the user gave.
 _STOP_RULES = ("steps", "target_return")
 
@@ -79,9 +149,16 @@ def resolve(run: Run, algorithm: Algorithm, preset: str, images: bool, atari: bo
     Args:
         preset: the env's id, or an Atari game's name.
     """
-    values: Values = {"workers": usable_cores(), "seed": secrets.randbelow(2**31)}
+    off_policy, cores = isinstance(algorithm, OffPolicy), usable_cores()
+    if off_policy and run.network.core not in ("auto", None):
+        raise ConfigError(f"{algorithm.name} cannot train a recurrent core. Use ppo or a3c, or core=None.")
+    if off_policy and run.network.separate_critic is False:
+        raise ConfigError(f"{algorithm.name} always has separate critics. Drop separate_critic, or use ppo or a3c.")
+    values: Values = {"workers": cores, "learners": min(cores, _MOST_LEARNERS), "seed": secrets.randbelow(2**31)}
     for table in (_DEFAULTS, _IMAGES if images else {}, _ATARI if atari else {}, _PRESETS.get(preset, {})):
-        values |= table.get("all", {}) | table.get(algorithm.name, {})
+        for key in ("all", "off-policy" if off_policy else "on-policy", algorithm.name):
+            values |= table.get(key, {})
+    values.setdefault("replay_size", 200_000)
     values.setdefault("schedule_steps", run.steps or values["steps"])
     if run.limited:
         values = {name: value for name, value in values.items() if name not in _STOP_RULES}
