@@ -10,12 +10,14 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import psutil
 import torch
 
 import a3c
 from a3c.planning import NewRun
 from a3c.runtime import process_state
+from a3c.runtime.learner import Learner
 from a3c.runtime.worker import Worker
 
 ROOT = Path(__file__).parents[1]
@@ -110,3 +112,16 @@ def children_of(pid=None):
             if is_running(process) and "resource_tracker" not in " ".join(process.cmdline()):
                 found.append(process)
     return found
+
+
+@contextlib.contextmanager
+def bare_learner(env, algorithm):
+    """A real learner, and a batch from the replay that a sampler's warm-up has filled."""
+    with bare_worker(env, algorithm) as worker:
+        for _ in range(algorithm.warmup_steps):
+            worker.turn()
+        setup, outbox = worker.setup, SimpleNamespace(send=id, full=False)
+        learner = Learner(setup.plan, 1, 0, setup.shared, outbox)
+        drawn = setup.shared.replay.sample(algorithm.batch_size, np.random.default_rng(0))
+        batch = learner._transitions.batch(drawn, 0.9, "raw", torch.device("cpu"))
+        yield SimpleNamespace(algorithm=learner._algorithm, batch=batch)
