@@ -13,7 +13,7 @@ def main(algorithm: str, env_id: str, seed: int, target: float, steps: int) -> N
     import stable_baselines3 as sb3
     from stable_baselines3.common.env_util import make_vec_env
 
-    settings: dict[str, Any] = {
+    zoo: dict[str, dict[str, Any]] = {
         "A2C": {"ent_coef": 0.0},
         "SAC": {"learning_rate": 1e-3},
         "PPO": {
@@ -26,9 +26,9 @@ def main(algorithm: str, env_id: str, seed: int, target: float, steps: int) -> N
             "learning_rate": lambda left: 1e-3 * left,
             "clip_range": lambda left: 0.2 * left,
         },
-    }[algorithm]
+    }
     env = make_vec_env(env_id, n_envs=1 if algorithm == "SAC" else 8, seed=seed)
-    model = getattr(sb3, algorithm)("MlpPolicy", env, seed=seed, device="cpu", **settings)
+    model = getattr(sb3, algorithm)("MlpPolicy", env, seed=seed, device="cpu", **zoo[algorithm])
     returns: list[float] = []
 
     def go_on(local: dict[str, Any], _: Any) -> bool:
