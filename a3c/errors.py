@@ -24,7 +24,8 @@ def suggestion(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the valid name nearest to `name`."""
     by_lower_case = {option.lower(): option for option in valid}
     cutoff = 0.0 if len(by_lower_case) > 8 else 0.5
-    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=cutoff)
-    if nearest:
-        return f"Did you mean {by_lower_case[nearest[0]]!r}?"
+    likeness = {option: difflib.SequenceMatcher(None, option, name.lower()).ratio() for option in by_lower_case}
+    nearest = max(likeness, key=likeness.__getitem__, default=None)  # a tie goes to the one listed first
+    if nearest is not None and likeness[nearest] >= cutoff:
+        return f"Did you mean {by_lower_case[nearest]!r}?"
     return f"Choose from {', '.join(map(repr, by_lower_case.values()))}."
