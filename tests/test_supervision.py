@@ -25,6 +25,8 @@ from support import (
 )
 
 import a3c
+from a3c.runtime.local import LocalLauncher
+from a3c.runtime.messages import Failed
 from a3c.settings.algorithms import ALGORITHMS
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -154,3 +156,15 @@ def test_the_traceback_arrives_though_the_broken_env_will_not_close(monkeypatch)
     with pytest.raises(a3c.WorkerError, match="fell over"):
         train_spawned(lambda: HangsInClose("raise"), envs_per_worker=1, max_restarts=0)
     assert not children_of()
+
+
+@posix_only
+def test_a_child_that_is_terminated_while_it_starts_prints_nothing(capfd):
+    launcher, delays = LocalLauncher(), [0.0, 0.2, 0.4]
+    for slot, delay in enumerate(delays):
+        launcher.launch(slot, lambda shared, outbox: time.sleep(100), None)
+        time.sleep(delay)
+        os.kill(launcher._children[-1].process.pid, signal.SIGTERM)
+    ends = []
+    wait_until(lambda: ends.extend(launcher.poll(accept=True)) or len(ends) == len(delays))
+    assert all(isinstance(message, Failed) for _, message in ends) and capfd.readouterr().err == ""

@@ -11,15 +11,16 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from multiprocessing.connection import Connection
 
 import psutil
 
+from a3c.runtime.imports import collector_paused
 from a3c.runtime.messages import Finished, Message
-from a3c.runtime.roles import Role, failure_of
+from a3c.runtime.roles import MOST_WAITING_MESSAGES, Role, failure_of
 
 _SEND_SECONDS = 0.05
-_MOST_WAITING_MESSAGES = 50_000
 _ORPHAN_SECONDS = 2.0
 
 
@@ -27,7 +28,7 @@ class Terminated(BaseException):
     """Raised where the child was when it was told to end, so that its traceback shows a hang."""
 
 
-def main(connection: Connection, shared: object) -> None:
+def main(connection: Connection, pickled_shared: bytes) -> None:
     _guard_against_signals()
     keep_freed_memory()
     watcher = threading.Thread(target=_end_with_parent, daemon=True)
@@ -36,14 +37,16 @@ def main(connection: Connection, shared: object) -> None:
     role: Role | None = None
     failed = False
     try:
-        role = pickle.loads(connection.recv_bytes())(shared, outbox)
-        gc.freeze()  # spares the collector every walk over torch's modules, now and at exit
-        while role and role.turn():
-            pass
+        with collector_paused():  # torch is imported here
+            shared, factory = pickle.loads(pickled_shared), pickle.loads(connection.recv_bytes())
+            gc.freeze()  # spares the collector every walk over torch's modules, now and at exit
+        with _terminable():
+            role = factory(shared, outbox)
+            while role and role.turn():
+                pass
     except BaseException as error:
         failed = True
         outbox.send(failure_of(error))  # before the envs are closed: a broken one may hang there
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # let them close
     try:
         if role:
             role.close()
@@ -72,7 +75,7 @@ class _Outbox:
 
     @property
     def full(self) -> bool:
-        return len(self._waiting) >= _MOST_WAITING_MESSAGES
+        return len(self._waiting) >= MOST_WAITING_MESSAGES
 
     def close(self) -> None:
         self._closing.set()
@@ -87,16 +90,28 @@ class _Outbox:
                     self._connection.send([self._waiting.popleft() for _ in range(min(len(self._waiting), 1000))])
 
 
-def _guard_against_signals() -> None:
+@contextlib.contextmanager
+def _terminable() -> Iterator[None]:
+    """Within this, SIGTERM raises, once. Before it, there is no env to close and the signal just ends the
+    process; after it, the signal is ignored, so that the envs can close."""
+
     def terminate(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         raise Terminated
 
+    signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+
+def _guard_against_signals() -> None:
     def reset_in_fork() -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     # Ctrl-C reaches the whole process group, but it is for the supervisor to act on.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, terminate)
     if sys.platform != "win32":
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
         os.register_at_fork(after_in_child=reset_in_fork)

@@ -11,7 +11,8 @@ import threading
 import time
 import types
 from collections.abc import Iterator
-from multiprocessing import resource_tracker
+from multiprocessing import reduction, resource_tracker
+from typing import Any
 
 import cloudpickle
 import psutil
@@ -112,7 +113,7 @@ class _Child:
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
         # Not a daemon, because a daemon may not start processes, and envs do.
-        self.process = context.Process(target=child.main, args=(theirs, shared), name=f"a3c-{slot}")
+        self.process = context.Process(target=child.main, args=(theirs, _AsBytes(shared)), name=f"a3c-{slot}")
         with theirs, _clean_spawn():
             self.process.start()
         self._reader = threading.Thread(target=self._read, args=(job, inbox), name="a3c reader", daemon=True)
@@ -147,6 +148,17 @@ class _Child:
                 self._delivering = True
                 inbox.put((self, batch))
                 self._delivering = False
+
+
+class _AsBytes:
+    """Arrives still pickled, so that the child imports torch only once it can report and obey. It is pickled
+    while the process starts, because only then do shared tensors' descriptors pass straight to it."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return bytes, (bytes(reduction.ForkingPickler.dumps(self._value)),)
 
 
 def _death(code: int | None) -> Failed:

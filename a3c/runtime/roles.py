@@ -7,6 +7,8 @@ from typing import Protocol
 from a3c.errors import ConfigError
 from a3c.runtime.messages import Failed, Message
 
+MOST_WAITING_MESSAGES = 50_000
+
 
 class Outbox(Protocol):
     def send(self, message: Message) -> None:
