@@ -12,6 +12,7 @@ from a3c.model.actor_critic import Tower
 from a3c.model.distributions import LOG_STD_RANGE, ActionDistribution
 from a3c.model.encoders import Encoder
 from a3c.model.inputs import Inputs
+from a3c.model.products import affine
 from a3c.settings.network import Network
 
 
@@ -43,7 +44,7 @@ class TwinCritic(nn.Module):
         for number, (weight, bias) in enumerate(self._layers):
             if frozen:
                 weight, bias = weight.detach()[:twins], bias.detach()[:twins]
-            hidden = torch.baddbmm(bias, self._activation(hidden) if number else hidden, weight)
+            hidden = affine(self._activation(hidden) if number else hidden, weight, bias)
         return hidden
 
 
