@@ -1,5 +1,4 @@
 import ale_py
-import cv2
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -19,7 +18,7 @@ class ThreeLives(ale_py.ALEInterface):
     def reset_game(self):
         self.frames, self.started = 0, False
 
-    def getScreenGrayscale(self, screen):
+    def getScreen(self, screen):
         self.started = True  # the no-ops are over
 
     def act(self, action):
@@ -59,20 +58,21 @@ def test_a9_a10_four_frames_a_step_and_the_ids_own_stickiness(env_id, sticky):
     assert env.ale.getFloat("repeat_action_probability") == sticky
 
 
-@pytest.mark.parametrize(("game", "rows"), [("Pong", slice(34, 194)), ("AirRaid", slice(None))])
+@pytest.mark.parametrize(("game", "rows"), [("Pong", slice(34, 194)), ("AirRaid", slice(2, None))])
 def test_frames_and_scores_equal_those_of_the_ordinary_env(game, rows):
-    fast, slow = a3c.AtariEnv(f"{game}NoFrameskip-v4"), gym.make(f"{game}NoFrameskip-v4", obs_type="grayscale")
+    fast, slow = a3c.AtariEnv(f"{game}NoFrameskip-v4"), gym.make(f"{game}NoFrameskip-v4", obs_type="ram")
     fast.reset(seed=3)
     slow.reset(seed=3)
     slow.unwrapped.ale.restoreState(fast.ale.cloneState())
     total = 0
     for action in np.random.default_rng(0).integers(fast.action_space.n, size=300):
         observation, reward, *_ = fast.step(action)
-        frames = [slow.step(action) for _ in range(4)]
-        brighter = np.maximum(frames[2][0], frames[3][0])[rows]
-        expected = cv2.resize(brighter, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        assert np.array_equal(observation[..., 0], expected)
-        assert reward == sum(frame[1] for frame in frames)
+        frames = [(slow.step(action)[1], slow.unwrapped.ale.getScreen()) for _ in range(4)]
+        hue, luminance = np.divmod([frames[2][1], frames[3][1]], 16)
+        brighter = (16 * luminance + hue).max(0)[rows]
+        expected = brighter.reshape(-1, 4, 40, 4).mean((1, 3))
+        assert np.abs(observation[..., 0] - expected).max() <= 1  # it is rounded twice
+        assert reward == sum(frame[0] for frame in frames)
         total += abs(reward)
     assert total
 

@@ -16,6 +16,7 @@ from a3c.settings.base import check_names
 
 FRAME_SKIP, MOST_NOOPS = 4, 30
 _ROWS = {"pong": (34, 194)}  # the court, without the score. Other games keep the whole screen.
+_HALVINGS = {1: 0, 2: 1, 4: 2}
 _EMULATOR_OPTIONS = {
     "game": None,
     "mode": None,
@@ -37,7 +38,7 @@ def is_atari(spec: EnvSpec, kwargs: dict[str, Any]) -> bool:
 def atari_options(spec: EnvSpec, kwargs: dict[str, Any]) -> dict[str, Any]:
     """The whole preprocessing as plain data, which runs record and `AtariEnv` takes back as keywords."""
     given = {**spec.kwargs, **kwargs}
-    defaults = {**_EMULATOR_OPTIONS, "frameskip": FRAME_SKIP, "rows": _ROWS.get(given["game"])}
+    defaults = {**_EMULATOR_OPTIONS, "frameskip": FRAME_SKIP, "rows": _ROWS.get(given["game"]), "shrink": 4}
     check_names(kwargs, [*defaults, "obs_type", "render_mode"], "an Atari env")
     if kwargs.get("frameskip", FRAME_SKIP) != FRAME_SKIP:
         raise ConfigError(
@@ -45,21 +46,24 @@ def atari_options(spec: EnvSpec, kwargs: dict[str, Any]) -> dict[str, Any]:
             "applies gymnasium.wrappers.AtariPreprocessing."
         )
     options = {name: given.get(name, default) for name, default in defaults.items()}
+    if options["shrink"] not in _HALVINGS:
+        raise ConfigError(f"shrink must be 1, 2 or 4, not {options['shrink']!r}.")
     return {**options, "frameskip": FRAME_SKIP, "rows": options["rows"] and list(options["rows"])}
 
 
 class AtariEnv(gym.Env[NDArray[np.uint8], int]):
     """Any ALE id, as a3c trains on it.
 
-    A step is four frames. The observation is the brighter of the last two, in grey at half size:
-    [height, width, 1]. A game starts with 1 to 30 no-ops and is one episode; rewards are raw.
+    A step is four frames. The observation is the brighter of the last two, in grey, a quarter as high and
+    as wide: [height, width, 1]. A game starts with 1 to 30 no-ops and is one episode; rewards are raw.
     `info["life_lost"]` marks a lost life. The id's sticky-action setting is kept.
 
     Args:
         env_id: such as "PongNoFrameskip-v4" or "ALE/Breakout-v5".
         seed: the seed of the first `reset`, if known: it saves loading the ROM twice.
         options: ALE's `mode`, `difficulty`, `repeat_action_probability`, `full_action_space` and
-            `max_num_frames_per_episode`; `rows`, the first and the end row to keep; `render_mode`.
+            `max_num_frames_per_episode`; `rows`, the first and the end row to keep; `shrink`, 1, 2 or 4, the
+            screen pixels along the side of an observed one; `render_mode`.
     """
 
     def __init__(self, env_id: str | EnvSpec, seed: int | None = None, **options: Any) -> None:
@@ -80,15 +84,17 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
         height, width = self.ale.getScreenDims()
         self._screens = np.zeros((2, height, width), np.uint8)
         top, bottom = self.options["rows"] or (0, height)
-        if not 0 <= top < bottom - 1 < height:
+        shrink = self.options["shrink"]
+        if not 0 <= top <= bottom - shrink <= height - shrink:
             raise ConfigError(f"rows must be a first and an end row within 0 to {height}, not {top}, {bottom}.")
         self._before, self._last = self._screens
-        self._kept_before, self._kept_last = self._screens[:, top:bottom]
-        self._size = (width // 2, (bottom - top) // 2)
+        self._kept = self._screens[:, top + (bottom - top) % shrink : bottom]
+        rows = (bottom - top) // shrink
+        self._halves = [(width // shrink << left, rows << left) for left in reversed(range(_HALVINGS[shrink]))]
         self._lives = 0
         self.time_limit = -(-(self.options["max_num_frames_per_episode"] or 0) // FRAME_SKIP) or None
         self.action_space = gym.spaces.Discrete(len(self._actions))  # type: ignore[assignment]
-        self.observation_space = gym.spaces.Box(0, 255, (self._size[1], self._size[0], 1), np.uint8)
+        self.observation_space = gym.spaces.Box(0, 255, (rows, width // shrink, 1), np.uint8)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -103,13 +109,13 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
             if self.ale.game_over():
                 self.ale.reset_game()
         self._lives = self.ale.lives()
-        self.ale.getScreenGrayscale(self._before)
+        self.ale.getScreen(self._before)
         return self._observation(), {"lives": self._lives}
 
     def step(self, action: int) -> tuple[NDArray[np.uint8], float, bool, bool, dict[str, Any]]:
         ale, code = self.ale, self._actions[action]
         reward = ale.act(code) + ale.act(code) + ale.act(code)
-        ale.getScreenGrayscale(self._before)
+        ale.getScreen(self._before)
         reward += ale.act(code)
         lives, before = ale.lives(), self._lives
         self._lives = lives
@@ -119,10 +125,19 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
     def render(self) -> Any:
         return self.ale.getScreenRGB() if self.render_mode else None
 
+    def close(self) -> None:
+        vars(self).pop("ale", None)  # ale-py complains at length about an emulator that is still alive at exit
+
     def _observation(self) -> NDArray[Any]:
-        self.ale.getScreenGrayscale(self._last)
-        np.maximum(self._kept_before, self._kept_last, out=self._kept_last)  # some sprites flicker
-        return cv2.resize(self._kept_last, self._size, interpolation=cv2.INTER_AREA)[:, :, None]
+        self.ale.getScreen(self._last)
+        # The console codes a pixel as four bits of hue, then four of luminance. Swapped, they are a shade of grey
+        # that differs for every colour, at a fifth of the cost of ALE's lookup.
+        greys = self._kept * 16  # NumPy multiplies bytes several times faster than it shifts them left
+        greys |= self._kept >> 4
+        picture = np.maximum(greys[0], greys[1])  # some sprites flicker
+        for size in self._halves:  # OpenCV halves twice in less than half the time that it takes to quarter
+            picture = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+        return picture[:, :, None]
 
     def _load(self, seed: int | None) -> None:
         ale, options = self.ale, self.options
