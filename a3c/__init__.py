@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from a3c.hogwild.adam import SharedAdam as SharedAdam
     from a3c.policy import evaluate as evaluate
     from a3c.policy import load as load
-    from a3c.records.curves import plot as plot
+    from a3c.records.plots import plot as plot
     from a3c.records.progress import Progress as Progress
     from a3c.settings.algorithms import A3C as A3C
     from a3c.settings.algorithms import PPO as PPO
@@ -39,7 +39,7 @@ _NAMES = {
     "experience.evaluation": ("Evaluation",),
     "hogwild.adam": ("SharedAdam",),
     "policy": ("evaluate", "load"),
-    "records.curves": ("plot",),
+    "records.plots": ("plot",),
     "records.progress": ("Progress",),
     "settings.algorithms": ("A3C", "PPO", "SAC", "TD3"),
     "settings.network": ("Network",),

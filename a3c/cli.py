@@ -5,31 +5,49 @@ import gc
 import json
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import a3c
 from a3c import flags
+from a3c.config_file import CONFIGS
 from a3c.errors import ConfigError, Error, WorkerError, suggestion
+from a3c.records.files import output_path
 from a3c.records.text import printable
-from a3c.settings.algorithms import ALGORITHMS, as_algorithm
-from a3c.settings.base import check_names
-from a3c.settings.network import Network
+from a3c.request import arguments_of, settings_of
+from a3c.settings.algorithms import ALGORITHMS
+from a3c.settings.extras import require_extra
 from a3c.settings.run import FIXED_AT_START, Run
+from a3c.sweeps.space import Sweep
 
 _ENV = "A Gymnasium id, module:id, or path/to/file.py:factory."
 _RUN = "A run folder."
 _ENV_KWARGS = flags.option("env_kwargs", "Keyword arguments for the env.", "NAME=VALUE ...", several=True)
 _INTERRUPTED = 130
+_TRAINING = [
+    flags.argument("env", _ENV, optional=True),
+    flags.option("algorithm", "Default: a3c.", "|".join(ALGORITHMS)),
+    flags.option("config", "A TOML file of settings, or a run's config.json. Flags override it.", "FILE"),
+]
+_POLICY = [
+    flags.argument("run", "A run folder or a checkpoint."),
+    flags.option("which", "Default: best, else the latest.", "best|latest"),
+    flags.option("encoder", "The factory again, if the run used an encoder of your own.", "FILE.py:NAME"),
+]
+_PLAYING = [
+    *_POLICY,
+    flags.option("env", "Default: the run's env.", "ENV"),
+    _ENV_KWARGS,
+    flags.option("seed", "Of the first episode. Default: 0.", "N"),
+    flags.option("max_steps", "Cut an episode short at this length.", "N"),
+    flags.switch("sample", "Draw actions, instead of taking the likeliest."),
+]
 
 
 def _train(arguments: Sequence[str]) -> int:
     """Train an agent."""
-    own = [flags.argument("env", _ENV), flags.option("algorithm", "Default: a3c.", "|".join(ALGORITHMS))]
-    given = _parse(_train, [*own, *flags.flags_of([Run, Network, *ALGORITHMS.values()])], arguments)
-    env, kind = given.pop("env"), type(as_algorithm(given.pop("algorithm", "a3c")))
-    settings, network = flags.take(given, Run), Network(**flags.take(given, Network))
-    check_names(given, kind.names(), kind.__name__)
-    return _status(a3c.train(env, kind(**flags.take(given, kind)), network=network, **settings))
+    given = _parse(_train, [*_TRAINING, *flags.flags_of(CONFIGS)], arguments)
+    return _status(a3c.train(**arguments_of(settings_of(given))))
 
 
 def _resume(arguments: Sequence[str]) -> int:
@@ -41,46 +59,74 @@ def _resume(arguments: Sequence[str]) -> int:
 
 def _eval(arguments: Sequence[str]) -> int:
     """Score a trained policy."""
-    own = [
-        flags.argument("run", "A run folder or a checkpoint."),
-        flags.option("env", "Default: the run's env.", "ENV"),
-        _ENV_KWARGS,
-        flags.option("which", "Default: best, else the latest.", "best|latest"),
-        flags.option("episodes", "Default: 10.", "N"),
-        flags.option("seed", "Of the first episode. Default: 0.", "N"),
-        flags.option("max_steps", "Cut an episode short at this length.", "N"),
-        flags.switch("sample", "Draw actions, instead of taking the likeliest."),
-        flags.switch("json", "Print the result as JSON."),
-    ]
-    given = _parse(_eval, own, arguments)
+    own = [flags.option("episodes", "Default: 10.", "N"), flags.switch("json", "Print the result as JSON.")]
+    given = _parse(_eval, [*_PLAYING, *own], arguments)
     report = a3c.evaluate(
-        a3c.load(given["run"], given.get("which", "best")),
+        _policy(given),
         given.get("env"),
         greedy=not given.get("sample"),
-        env_kwargs=flags.keywords(given["env_kwargs"]) if "env_kwargs" in given else None,
-        **{name: flags.literal(given[name]) for name in ("episodes", "seed", "max_steps") if name in given},
+        env_kwargs=_env_kwargs(given),
+        **flags.literals(given, "episodes", "seed", "max_steps"),
     )
-    if given.get("json"):
-        print(json.dumps({"mean": report.mean, **vars(report)}))
-    else:
-        spread = f"from {min(report.returns):.5g} to {max(report.returns):.5g}"
-        capped = f"; {report.capped} cut short" if report.capped else ""
-        print(f"Mean return {report.mean:.5g} over {len(report.returns)} episodes, {spread}{capped}.")
+    print(json.dumps({"mean": report.mean, **vars(report)}) if given.get("json") else _score(report))
+    return 0
+
+
+def _play(arguments: Sequence[str]) -> int:
+    """Watch a trained policy, in a window or as a video."""
+    own = [
+        flags.option("episodes", "Default: 1.", "N"),
+        flags.option("video", "Write a .gif or an .mp4, and open no window.", "FILE"),
+        flags.option("fps", "Steps shown a second. Default: the env's own pace.", "X"),
+    ]
+    given = _parse(_play, [*_PLAYING, *own], arguments)
+    video = output_path(given["video"], "video", (".gif", ".mp4")) if "video" in given else None
+    from a3c.watching import Show, watch
+
+    show = Show(**{"episodes": 1, "seed": 0} | flags.literals(given, *Show.names()))
+    print(_score(watch(_policy(given), given.get("env"), _env_kwargs(given), show, not given.get("sample"), video)))
+    if video:
+        print(printable(f"Wrote {video}"))
     return 0
 
 
 def _plot(arguments: Sequence[str]) -> int:
     """Draw learning curves."""
     own = [
-        flags.argument("paths", "Run folders or CSV files.", several=True),
+        flags.argument("paths", "Run folders, CSV files, or Stable-Baselines3's monitor files.", several=True),
         flags.option("output", "A .png, .svg or .pdf file. Default: curve.png.", "FILE", aliases=("-o",)),
         flags.option("window", "Episodes in the smoothed line. Default: 20.", "N"),
+        flags.option("by", "Default: steps.", "steps|episodes|time"),
+        flags.switch("separate", "A line for each run, even where runs differ only in their seed."),
+        flags.switch("diagnostics", "Losses, entropy, lag, speed and where the time went."),
     ]
     given = _parse(_plot, own, arguments)
-    output = given.get("output", "curve.png")
-    a3c.plot(given["paths"], output, **({"window": flags.literal(given["window"])} if "window" in given else {}))
+    output = given.pop("output", "curve.png")
+    a3c.plot(output=output, **given | flags.literals(given, "window"))
     print(printable(f"Wrote {output}"))
     return 0
+
+
+def _export(arguments: Sequence[str]) -> int:
+    """Write a policy as ONNX, with its normalisation and recurrent state inside."""
+    own = [flags.option("output", "Default: policy.onnx.", "FILE", aliases=("-o",))]
+    given = _parse(_export, [*_POLICY, *own], arguments)
+    output = output_path(given.get("output", "policy.onnx"), "model", (".onnx",))
+    require_extra("export")
+    from a3c.exporting import export
+
+    print(printable("\n  ".join([f"Wrote {output}", *export(_policy(given), output)])))
+    return 0
+
+
+def _sweep(arguments: Sequence[str]) -> int:
+    """Try many seeds and settings on Ray Tune; rank them and plot them."""
+    shared = flags.flags_of(CONFIGS, leave_out=("run_dir", "backend", "max_lag"))
+    given = _parse(_sweep, [*_TRAINING, *flags.flags_of([Sweep]), *shared], arguments)
+    sweep = Sweep(**flags.take(given, Sweep))
+    from a3c.sweeps.command import run_sweep
+
+    return run_sweep(sweep, settings_of(given))
 
 
 def _check(arguments: Sequence[str]) -> int:
@@ -96,7 +142,9 @@ def _check(arguments: Sequence[str]) -> int:
     return 1 if report.errors else 0
 
 
-_COMMANDS = {command.__name__[1:]: command for command in (_train, _resume, _eval, _plot, _check)}
+_COMMANDS = {
+    command.__name__[1:]: command for command in (_train, _resume, _eval, _play, _plot, _export, _sweep, _check)
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -128,3 +176,27 @@ def _parse(command: Callable[..., int], own: list[flags.Flag], arguments: Sequen
 
 def _status(result: "a3c.Result") -> int:
     return _INTERRUPTED if result.stop_reason == "interrupted" else 0
+
+
+def _policy(given: dict[str, Any]) -> "a3c.Policy":
+    encoder = None
+    if "encoder" in given:
+        from a3c.experience.registry import load_from_file
+
+        file, _, name = given["encoder"].rpartition(":")
+        if not file.endswith(".py"):
+            raise ConfigError(f"--encoder takes path/to/file.py:factory, not {given['encoder']!r}.")
+        encoder = load_from_file(Path(file).expanduser().resolve(), name)
+    return a3c.load(given["run"], given.get("which", "best"), encoder=encoder)
+
+
+def _env_kwargs(given: dict[str, Any]) -> dict[str, Any] | None:
+    return flags.keywords(given["env_kwargs"]) if "env_kwargs" in given else None
+
+
+def _score(report: "a3c.Evaluation") -> str:
+    capped = f"; {report.capped} cut short" if report.capped else ""
+    if len(report.returns) == 1:
+        return f"Return {report.mean:.5g} in {report.lengths[0]:,} steps{capped}."
+    spread = f"from {min(report.returns):.5g} to {max(report.returns):.5g}"
+    return f"Mean return {report.mean:.5g} over {len(report.returns)} episodes, {spread}{capped}."

@@ -17,11 +17,12 @@ _UNSET = "\0"  # no argument can hold it; None would be mistaken for the word
 _WORDS = {"none": None, "null": None, "true": True, "false": False}
 
 
-def argument(name: str, meaning: str, several: bool = False) -> Flag:
+def argument(name: str, meaning: str, several: bool = False, optional: bool = False) -> Flag:
     kind = tuple[str, ...] if several else str
     metavar = name.upper() + (" ..." if several else "")
-    described = Annotated[kind, tyro.conf.Positional, tyro.conf.arg(metavar=metavar, help=meaning)]  # type: ignore[valid-type]
-    return name, described, dataclasses.field()
+    about = tyro.conf.arg(metavar=metavar, help=meaning, help_behavior_hint="")
+    described = Annotated[kind, tyro.conf.Positional, about]  # type: ignore[valid-type]
+    return name, described, dataclasses.field(default=_UNSET) if optional else dataclasses.field()
 
 
 def option(name: str, meaning: str, metavar: str, several: bool = False, aliases: tuple[str, ...] = ()) -> Flag:
@@ -31,9 +32,9 @@ def option(name: str, meaning: str, metavar: str, several: bool = False, aliases
     return name, Annotated[kind, about], dataclasses.field(default=(_UNSET,) if several else _UNSET)
 
 
-def switch(name: str, meaning: str) -> Flag:
+def switch(name: str, meaning: str, default: bool = False) -> Flag:
     about = tyro.conf.arg(help=meaning, help_behavior_hint="")
-    return name, Annotated[bool, about], dataclasses.field(default=False)
+    return name, Annotated[bool, about], dataclasses.field(default=default)
 
 
 def flags_of(configs: Iterable[type[Settings]], leave_out: Sequence[str] = ()) -> list[Flag]:
@@ -47,7 +48,7 @@ def flags_of(configs: Iterable[type[Settings]], leave_out: Sequence[str] = ()) -
                 meaning += f" Default: {field.default}."
             kinds = _kinds(hint)
             if hint is bool:
-                flags[field.name] = switch(field.name, meaning)
+                flags[field.name] = switch(field.name, meaning, field.default is True)
             else:
                 flags[field.name] = option(field.name, meaning, _metavar(hint), bool(kinds & {tuple, dict}))
     return list(flags.values())
@@ -70,6 +71,11 @@ def take(given: dict[str, Any], config: type[Settings]) -> dict[str, Any]:
     return {name: _value(given.pop(name), config.hints()[name]) for name in config.names() if name in given}
 
 
+def from_word(word: str, hint: Any) -> Any:
+    """One word as a setting's value: itself, where the setting takes text."""
+    return word if _kinds(hint) & {tuple, str, Any} else literal(word)
+
+
 def literal(text: str) -> Any:
     """A number, None, a truth value, a list or a dict if `text` spells one; otherwise the text."""
     if text.lower() in _WORDS:
@@ -78,6 +84,11 @@ def literal(text: str) -> Any:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError):
         return text
+
+
+def literals(given: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Those of `names` that were given."""
+    return {name: literal(given[name]) for name in names if name in given}
 
 
 def keywords(items: Sequence[str]) -> dict[str, Any]:
@@ -92,10 +103,9 @@ def _kinds(hint: Any) -> set[Any]:
 
 
 def _value(given: Any, hint: Any) -> Any:
-    kinds = _kinds(hint)
-    if dict in kinds:
+    if dict in _kinds(hint):
         return keywords(given)
-    return given if kinds & {tuple, str, Any} or hint is bool else literal(given)
+    return from_word(given, hint) if isinstance(given, str) else given
 
 
 def _metavar(hint: Any) -> str:
@@ -105,7 +115,7 @@ def _metavar(hint: Any) -> str:
         float: "X",
         str: "TEXT",
         Any: "ENV",
-        tuple: "KEY ...",
+        tuple: "TEXT ...",
         dict: "NAME=VALUE ...",
     }
     words: list[str] = []

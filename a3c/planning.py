@@ -14,11 +14,14 @@ from a3c.experience.recipe import Recipe
 from a3c.model.interface import Interface
 from a3c.model.observations import layout_is_ambiguous, observation_parts
 from a3c.records.folder import RunFolder
-from a3c.runtime.launchers import new_launcher
+from a3c.runtime.imports import collector_paused
+from a3c.runtime.launchers import launcher_here
 from a3c.runtime.messages import Probed
 from a3c.runtime.probe import run_probe
 from a3c.settings.algorithms import as_algorithm
 from a3c.settings.base import check_names
+from a3c.settings.extras import require_extra
+from a3c.settings.machine import usable_cores
 from a3c.settings.network import Network
 from a3c.settings.presets import resolve
 from a3c.settings.run import ALWAYS_SET, FIXED_AT_START, LIMITS, TARGET_WINDOW, Run
@@ -40,21 +43,25 @@ class NewRun:
                     )
         check_names(settings, Run.names(), "train")
         self._run = run = Run(**settings)
+        for name in ("ray_address", "max_lag"):
+            if getattr(run, name) is not None and run.backend != "ray":
+                raise ConfigError(f"{name} applies only on Ray. Add backend='ray', or drop it.")
         recipe = Recipe.of(env, run.env_kwargs)
         self._recipes = recipe, _eval_recipe(run, recipe)
         if run.run_dir:
             RunFolder(run.run_dir).require_unused()
         _check_before_starting(run, self._recipes)
 
-    def set_up(self) -> "Setup":
-        recipe = self._recipes[0]
+    def set_up(self, held: contextlib.ExitStack) -> "Setup":
+        """`held` receives what must stay open until the run has ended."""
+        recipe, cores = self._recipes[0], _cores(self._run, held)
         interface, old_api = _probe(self._run, recipe, 0)
         from a3c.model.blueprint import Blueprint
         from a3c.runtime.setup import set_up
 
         parts = observation_parts(interface.observation, self._run.network.image_layout)
         run, algorithm = resolve(
-            self._run, self._algorithm, recipe.preset, any(part.image for part in parts), recipe.atari
+            self._run, self._algorithm, recipe.preset, any(part.image for part in parts), recipe.atari, cores
         )
         notes = [*recipe.notes, *([OLD_API_NOTE] if old_api else [])]
         if algorithm.gamma == 0:
@@ -85,10 +92,11 @@ class ResumedRun:
         self._recipes = recipe, evaluated
         _check_before_starting(run, self._recipes)
 
-    def set_up(self) -> "Setup":
+    def set_up(self, held: contextlib.ExitStack) -> "Setup":
         with contextlib.ExitStack() as on_failure:
             self._folder.claim()
             on_failure.callback(self._folder.release)
+            _cores(self._run, held)
             interface = _probe(self._run, self._recipes[0], 0).interface
             from a3c.model.blueprint import Blueprint
             from a3c.runtime.setup import set_up
@@ -118,6 +126,18 @@ class ResumedRun:
         }
 
 
+def _cores(run: Run, held: contextlib.ExitStack) -> int:
+    """Those that workers may use, for which a run on Ray first connects."""
+    if run.backend != "ray":
+        return usable_cores()
+    from a3c.cluster.connection import connected
+
+    resources = held.enter_context(connected(run.ray_address, run.quiet))
+    if run.device != "cpu" and not resources.get("GPU"):
+        raise ConfigError(f"device is {run.device!r}, but the Ray cluster has no GPU. Use device='cpu'.")
+    return max(1, int(resources.get("CPU", 0)))
+
+
 def _eval_recipe(run: Run, recipe: Recipe) -> Recipe:
     if run.eval_env is None:
         return recipe
@@ -127,9 +147,14 @@ def _eval_recipe(run: Run, recipe: Recipe) -> Recipe:
 
 
 def _check_before_starting(run: Run, recipes: tuple[Recipe, Recipe]) -> None:
+    if run.tensorboard:
+        require_extra("tensorboard=True")
+    if run.backend == "ray":
+        require_extra("the ray back end")
     if run.backend != "inline":
-        for recipe in recipes:
-            recipe.require_sendable()
+        recipes[0].require_sendable()
+        if recipes[1] is not recipes[0]:
+            recipes[1].require_sendable()
         require_sendable(run.network.encoder, "the encoder factory")
     if (run.device, run.eval_device) != ("cpu", "cpu"):
         from a3c.runtime.limits import check_devices
@@ -144,10 +169,15 @@ def _check_eval_env(run: Run, recipes: tuple[Recipe, Recipe], interface: Interfa
         interface.require(found, "eval_env", "Give it the training env's spaces.")
 
 
+def _import_the_engine() -> None:
+    with collector_paused():
+        importlib.import_module("a3c.runtime.supervisor")
+
+
 def _probe(run: Run, recipe: Recipe, index: int) -> Probed:
     if run.backend != "inline":  # torch is imported here while the child builds the env
-        return run_probe(new_launcher(run), recipe, index, run.start_timeout, lambda: importlib.import_module("torch"))
+        return run_probe(launcher_here(run), recipe, index, run.start_timeout, _import_the_engine)
     from a3c.runtime import process_state
 
     with process_state.preserved():
-        return run_probe(new_launcher(run), recipe, index, float("inf"))
+        return run_probe(launcher_here(run), recipe, index, float("inf"))

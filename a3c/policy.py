@@ -36,7 +36,7 @@ def load(
     policy = _restored(checkpoint, Blueprint.from_data(checkpoint["model"], encoder))
     if env is not None or env_kwargs is not None:
         policy._recipe = Recipe.from_data(checkpoint["env"], env, env_kwargs)
-        _open(policy, policy._recipe, None).env.close()
+        open_env(policy, policy._recipe, None).env.close()
     return policy
 
 
@@ -48,7 +48,7 @@ def policy_of(checkpoint: checkpoints.Checkpoint, plan: Plan) -> Policy:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Request(Settings):
+class Episodes(Settings):
     episodes: int = setting("", least=1)
     seed: int = setting("", least=0)
     max_steps: int | None = setting("", least=1)
@@ -72,12 +72,12 @@ def evaluate(
         seed: episode i is reset with `seed + i`.
         max_steps: cut an episode short here; by default at the env's time limit, else at 10,000 steps.
     """
-    request = _Request(episodes=episodes, seed=seed, max_steps=max_steps)
+    request = Episodes(episodes=episodes, seed=seed, max_steps=max_steps)
     if isinstance(policy, str | os.PathLike):
         policy = load(policy)
     if not isinstance(policy, Policy):
         raise ConfigError(f"evaluate takes a policy or a run folder, not {policy!r:.60}. Pass result.policy.")
-    handle = _open(policy, policy._env_recipe(env, env_kwargs), request.seed)
+    handle = open_env(policy, policy._env_recipe(env, env_kwargs), request.seed)
     with contextlib.closing(handle.env):
         cap = request.max_steps or default_cap(handle.interface())
         return play(policy, handle, request.episodes, request.seed, greedy, cap)
@@ -89,7 +89,7 @@ def _restored(checkpoint: checkpoints.Checkpoint, blueprint: Blueprint) -> Polic
     return policy
 
 
-def _open(policy: Policy, recipe: Recipe, seed: int | None) -> EnvHandle:
+def open_env(policy: Policy, recipe: Recipe, seed: int | None) -> EnvHandle:
     handle = EnvHandle(recipe, 0, seed)
     try:
         policy._blueprint.interface.require(handle.interface(), "the env", "Use the env that it was trained on.")

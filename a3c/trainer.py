@@ -134,15 +134,18 @@ class Trainer:
         return self.wait()
 
     def _set_up(self) -> "Supervisor":
-        setup = self._request.set_up()
-        from a3c.runtime.supervisor import Supervisor
+        with contextlib.ExitStack() as held:
+            setup = self._request.set_up(held)
+            from a3c.runtime.supervisor import Supervisor
 
-        self._supervisor = Supervisor(setup)
+            self._supervisor = Supervisor(setup)
+            self._held = held.pop_all()
         return self._supervisor
 
     def _supervise(self) -> None:
         try:
-            self._started().run()
+            with self._held:
+                self._started().run()
         finally:
             self._done.set()
 

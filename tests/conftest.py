@@ -1,3 +1,7 @@
+from benchmarks.sealing import seal
+
+seal()  # first, while there is one thread
+
 import hypothesis
 import pytest
 import torch

@@ -35,7 +35,7 @@ def train_spawned(env, algorithm="a3c", **settings):
 @contextlib.contextmanager
 def bare_worker(env, algorithm="a3c", **settings):
     """A real worker on real shared state, whose turns the test takes."""
-    setup = NewRun(env, algorithm, {**QUICK, "backend": "inline", **settings}).set_up()
+    setup = NewRun(env, algorithm, {**QUICK, "backend": "inline", **settings}).set_up(contextlib.ExitStack())
     messages = []
     setup.folder.release()
     outbox = SimpleNamespace(send=messages.append, full=False)

@@ -10,6 +10,8 @@ from support import QUICK, ROOT, checkpoint, column, read_json, rows, run_python
 import a3c
 from a3c.cli import main
 from a3c.records.terminal import progress_line
+from a3c.settings.presets import resolve
+from a3c.settings.run import Run
 
 
 @pytest.mark.parametrize(
@@ -165,3 +167,13 @@ def test_run_pong_takes_trains_flags_and_keeps_its_target():
     config = read_json("pong", "config")
     assert (config["run"]["target_return"], config["model"]["network"]["core"]) == (18, "lstm")
     assert column("pong", "mean_return", "evaluations")[0] < -15
+
+
+@pytest.mark.parametrize(
+    ("workers", "beta1", "rate", "envs"), [(2, 0.9, 1.5e-3, 16), (8, 0.75, 1.5e-3, 8), (41, 0, 7.5e-4, 8)]
+)
+def test_defaults_follow_the_number_of_workers_but_leave_what_is_set(workers, beta1, rate, envs):
+    run, config = resolve(Run(), a3c.A3C(), "pong", images=True, atari=True, cores=workers)
+    assert (run.workers, config.adam_beta1, config.learning_rate, run.envs_per_worker) == (workers, beta1, rate, envs)
+    assert config.rollout_length * envs == 128
+    assert resolve(Run(), a3c.A3C(adam_beta1=0.5), "pong", True, True, workers)[1].adam_beta1 == 0.5

@@ -1,13 +1,17 @@
 import csv
 import io
+import json
 from pathlib import Path
 
 import numpy as np
 import pytest
+from fakes import Clock
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from support import column, train_inline
 
 import a3c
+from a3c.cli import main
 from a3c.records.curves import read_curve, trailing_mean
 
 HEADER = "step,seconds,worker,return,length\n"
@@ -69,6 +73,55 @@ def test_what_cannot_be_read_is_named_by_its_line(content, message):
 def test_the_line_is_the_trailing_mean_and_labels_stay_text():
     assert trailing_mean(np.array([2.0, 4, 6, 0]), 2).tolist() == [2, 3, 5, 3]
     Path("_$\\x$.csv").write_text(HEADER + "10,1,0,2,8\n20,2,0,4,8\n")
-    panel = a3c.plot("_$\\x$.csv", "out.pdf").axes[0]
-    assert panel.lines[1].get_xydata().tolist() == [[10, 2], [20, 3]]
-    assert panel.get_legend().get_texts()[0].get_text() == "_$\\x$"
+    figure = a3c.plot("_$\\x$.csv", "out.pdf")
+    assert figure.axes[0].lines[1].get_xydata().tolist() == [[10, 2], [20, 3]]
+    assert figure.legends[0].get_texts()[0].get_text() == "_$\\x$"
+
+
+@pytest.mark.parametrize(("by", "x"), [("steps", [10, 30]), ("episodes", [1, 2]), ("time", [1.5, 4])])
+def test_each_axis_places_episodes_and_evaluations(by, x):
+    Path("run").mkdir()
+    Path("run/episodes.csv").write_text(HEADER + "10,1.5,0,2,8\n30,4,0,4,8\n")
+    Path("run/evaluations.csv").write_text("step,seconds,mean_return,episodes,capped\n30,4,7,1,0\n40,5")
+    dots, line, diamonds = (each.get_xydata().T.tolist() for each in a3c.plot("run", by=by).axes[0].lines)
+    assert (dots, line, diamonds) == ([x, [2, 4]], [x, [2, 3]], [x[1:], [7]])
+
+
+def test_runs_that_differ_only_in_seed_become_a_mean_with_a_band():
+    first = train_inline(Clock, steps=8, run_dir="first").run_dir
+    for name, seed, gamma, score in (("a", 1, 0.9, 0), ("b", 2, 0.9, 1), ("c", 3, 0.9, 5), ("d", 1, 0.5, 7)):
+        config = json.loads((first / "config.json").read_text())
+        config["run"]["seed"], config["model"]["algorithm"]["gamma"] = seed, gamma
+        Path(name).mkdir()
+        Path(name, "config.json").write_text(json.dumps(config))
+        Path(name, "episodes.csv").write_text(HEADER + f"10,1,0,{score},8\n{20 + seed},2,0,{score},8\n")
+    figure = a3c.plot(["a", "b", "c", "d"])
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["Clock A3C gamma=0.9 (3 seeds)", "d"]
+    (band,), mean = figure.axes[0].collections, figure.axes[0].lines[3]
+    assert set(band.get_paths()[0].vertices[:, 1]) == {0, 5} and set(mean.get_ydata()) == {2}
+    assert mean.get_xdata()[[0, -1]].tolist() == [10, 21]
+    assert not a3c.plot(["a", "b"], separate=True).axes[0].collections
+
+
+def test_stable_baselines_monitor_files_plot_alone_or_merged_by_time():
+    Path("sb3").mkdir()
+    Path("sb3/0.monitor.csv").write_text('#{"t_start": 100.0, "env_id": "None"}\nr,l,t\n1.0,10,1.0\n3.0,30,5.0\n')
+    Path("sb3/1.monitor.csv").write_text('#{"t_start": 102.5, "env_id": "None"}\r\nr,l,t\r\n2.0,20,0.5\r\n')
+    assert read_curve("sb3/0.monitor.csv").steps.tolist() == [10, 40]
+    merged = read_curve("sb3", "time")
+    assert [each.tolist() for each in (merged.steps, merged.x, merged.series["return"])] == [
+        [10, 30, 60],
+        [1, 3, 5],
+        [1, 2, 3],
+    ]
+
+
+def test_the_diagnostics_sheet_shows_the_metrics_log(capsys):
+    run_dir = train_inline(Clock, "ppo", steps=1100).run_dir
+    panels = {panel.get_title("left"): panel for panel in a3c.plot(run_dir, diagnostics=True).axes}
+    assert panels.keys() >= {"return", "policy loss", "value loss", "kl", "lag", "steps per second"}
+    assert panels["entropy"].lines[0].get_ydata().tolist() == column(run_dir, "entropy", "metrics")
+    assert sum(bar.get_width() for bar in panels["where the time went"].patches) == pytest.approx(100, abs=0.1)
+    for flags, message in (("--diagnostics", "metrics.csv"), ("--by step", "'steps'"), ("-o x.jpg", ".png")):
+        assert main(["plot", str(run_dir / "episodes.csv"), *flags.split()]) == 2
+        assert message in capsys.readouterr().err

@@ -1,25 +1,77 @@
+"""Every example in the manual is run, a page at a time and in order."""
+
 import re
+import shlex
 from pathlib import Path
 
 import pytest
+from fakes import Dial
 from support import ROOT, run_python
 
 import a3c
+from a3c.cli import main
 from a3c.settings.algorithms import ALGORITHMS
 from a3c.settings.run import Run
 
+PAGES = {page.name: page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
+WHOLE_PROGRAMS = {"README.md": "0 capped", "environments.md": "delivered: True", "own-worker.md": "slope: 3.0"}
 
-@pytest.mark.parametrize(
-    ("page", "last_line"),
-    [("README.md", "0 capped"), ("docs/environments.md", "delivered: True"), ("docs/reference.md", "slope: 3.0")],
-)
-def test_the_pages_first_example_runs(page, last_line):
-    Path("example.py").write_text(re.search(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)[1])
-    assert run_python("example.py").splitlines()[-1].endswith(last_line)
+
+def blocks(page):
+    return re.findall(r"```(python|sh|toml)\n(.*?)```", PAGES[page].read_text("utf-8"), re.DOTALL)
+
+
+class Checked(Exception):
+    """A sweep has passed its checks, and would now start Ray."""
+
+
+@pytest.fixture
+def in_miniature(monkeypatch):
+    """Runs are short and inline; all else about an example is real."""
+    train, resume = a3c.train, a3c.resume
+    small = {"backend": "inline", "ray_address": None, "workers": 1, "envs_per_worker": 1, "eval_every": None}
+    monkeypatch.setattr(a3c, "train", lambda *given, **named: train(*given, **named | small | {"steps": 130}))
+    monkeypatch.setattr(a3c, "resume", lambda *given, **named: resume(*given, **named | small | {"steps": 200}))
+
+    def connected(*_, **__):
+        raise Checked
+
+    monkeypatch.setattr("a3c.sweeps.command.connected", connected)
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    Path("my_env.py").write_text("import gymnasium\ndef make_env(): return gymnasium.make('CartPole-v1').unwrapped")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
+def test_the_pages_examples_run(page, in_miniature):
+    for language, text in blocks(page):
+        if language == "toml":
+            Path(text.split()[1]).write_text(text)
+        elif language == "python" and page in WHOLE_PROGRAMS:
+            Path("example.py").write_text(text)
+            assert run_python("example.py").splitlines()[-1].endswith(WHOLE_PROGRAMS[page])
+        elif language == "python":
+            exec(text, {"a3c": a3c, "env": Dial, "make_env": Dial})
+        else:
+            for line in re.findall(r"^a3c (.*)", text, re.MULTILINE):
+                if line.startswith("sweep"):
+                    with pytest.raises(Checked):
+                        main(shlex.split(line))
+                else:
+                    assert main(shlex.split(line)) == 0, line
 
 
 def test_every_public_name_and_setting_is_documented():
-    manual = "".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
+    manual = "".join(page.read_text("utf-8") for page in PAGES.values())
     settings = [name for config in (Run, a3c.Network, *ALGORITHMS.values()) for name in config.names()]
     assert [name for name in settings if f"`{name}`" not in manual] == []
     assert [name for name in a3c.__all__ if f"a3c.{name}" not in manual or not getattr(a3c, name)] == []
+
+
+def test_links_lead_somewhere():
+    for page in PAGES.values():
+        for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+                assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (page.name, anchor)

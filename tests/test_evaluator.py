@@ -9,6 +9,7 @@ from support import QUICK, checkpoint, column, read_json, rows, run_python, trai
 
 import a3c
 from a3c.runtime import evaluator
+from a3c.runtime.supervisor import Supervisor
 
 
 def offset_cartpole():
@@ -89,3 +90,19 @@ def test_an_evaluator_that_fails_is_replaced(fault):
     result = train_spawned(env, eval_every="auto", steps=500, env_timeout=2)
     assert result.restarts == 1 and "the evaluator" in (result.run_dir / "faults.log").read_text()
     assert column(result.run_dir, "episodes", "evaluations") == [10]
+
+
+def test_final_weights_that_miss_the_target_give_way_to_those_that_earned_it(monkeypatch):
+    settings = {"target_return": 9.9, "eval_every": 10**9, "eval_episodes": 2, "envs_per_worker": 2}
+    config, wind_down = a3c.A3C(learning_rate=3e-4), Supervisor._wind_down
+
+    def spoil_then_wind_down(self):
+        for optimizer in self._setup.shared.store._optimizers.values():
+            optimizer._weights.zero_()  # greedy play then takes action 0, which pays nothing
+        wind_down(self)
+
+    monkeypatch.setattr(Supervisor, "_wind_down", spoil_then_wind_down)
+    result = train_inline(Clock, config, **settings)
+    assert result.stop_reason == "target" and column(result.run_dir, "mean_return", "evaluations") == [0]
+    assert a3c.evaluate(result.policy, episodes=2).mean == read_json(result.run_dir, "summary")["best_evaluation"] == 10
+    assert f"step {checkpoint(result.run_dir, 'best')['steps']:,} scored 10" in result.notes[0]

@@ -197,3 +197,10 @@ def test_env_kwargs_come_back_as_they_were_or_are_asked_for_again():
     assert given[-1] == given[0] == (2, [3])
     with pytest.raises(a3c.ConfigError, match="not plain data"):
         resume(train_inline(make, env_kwargs={"size": range(3)}, steps=8).run_dir, env=make, steps=16)
+
+
+def test_a_resume_without_the_evaluator_keeps_the_eval_env_for_later():
+    run_dir = train_inline("CartPole-v1", eval_env="CartPole-v0", eval_every="auto", eval_episodes=1, steps=8).run_dir
+    resume(run_dir, steps=16, eval_every=None)
+    resume(run_dir, steps=24, eval_every="auto")
+    assert read_json(run_dir, "config")["eval_env"]["id"] == "CartPole-v0"

@@ -18,9 +18,6 @@ class Pace(Protocol):
     def may_step(self) -> bool:
         """Whether the learners have kept up."""
 
-    def may_update(self) -> bool:
-        """Whether an update is owed."""
-
     def warming_up(self) -> bool:
         """Whether the run is so young that actions should be uniformly random."""
 

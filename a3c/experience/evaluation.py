@@ -37,9 +37,11 @@ def play(
     max_steps: int,
     give_up: Callable[[int], bool] = lambda capped: False,
     between_episodes: Callable[[], None] = lambda: None,
+    watch: Callable[[], None] = lambda: None,
 ) -> Evaluation:
     """Episode i is reset with `seed + i`. `give_up` is asked at every step, with the number of capped
-    episodes so far; True cuts the present episode short, and plays no more."""
+    episodes so far; True cuts the present episode short, and plays no more. `watch` is called
+    after each reset and step."""
     returns, lengths, capped = [], [], 0
     policy._random = np.random.default_rng(seed)
     every_option = np.ones(policy._featurizer.actions.options, bool)
@@ -48,6 +50,7 @@ def play(
             between_episodes()
         with handle.locating():
             observation, state, reward, ended = handle.reset(seed + episode), None, 0.0, False
+            watch()
             while not ended:
                 mask = handle.mask()
                 if mask is None and policy._blueprint.interface.masked:
@@ -55,6 +58,7 @@ def play(
                 action, state = policy.act(observation, state, greedy, reward=reward, mask=mask)
                 observation, reward, terminated, truncated = handle.step(action)
                 ended = terminated or truncated
+                watch()
                 if not ended and (give_up(capped) or handle.length >= max_steps):
                     capped += 1
                     break

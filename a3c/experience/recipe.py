@@ -93,6 +93,20 @@ class Recipe:
             return self.kwargs["game"]
         return self.source.id if isinstance(self.source, EnvSpec) and not self.source.additional_wrappers else ""
 
+    def rendering(self) -> "Recipe":
+        """With `render_mode="rgb_array"`, unless the env is known to have no such argument."""
+        recipe = dataclasses.replace(self, kwargs={**self.kwargs, "render_mode": "rgb_array"})
+        source = load_from_file(*self.source) if isinstance(self.source, tuple) else self.source
+        try:
+            if not self.atari:
+                factory = _load(source.entry_point) if isinstance(source, EnvSpec) else source
+                _arguments(factory, {"render_mode": None}, 0, complete=False)
+        except ConfigError:
+            return self
+        except (gym.error.DependencyNotInstalled, ModuleNotFoundError):
+            pass  # `make` says what to install
+        return recipe
+
     def require_sendable(self) -> None:
         require_sendable(self.source, "the env factory")
         require_sendable(self.kwargs, "env_kwargs")
@@ -133,7 +147,7 @@ class Recipe:
             kwargs = {**_from_json(data["kwargs"] or {}), **(kwargs or {})}
         elif recipe.atari and data["atari"]:
             # Another id brings its own rules, but the policy needs the picture that it was trained on.
-            kwargs = {"rows": data["kwargs"]["rows"], **(kwargs or {})}
+            kwargs = {name: data["kwargs"][name] for name in ("rows", "shrink")} | (kwargs or {})
         return cls.of(env, kwargs)
 
 
@@ -201,7 +215,9 @@ def _load(entry_point: Any) -> Any:
     return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
 
 
-def _arguments(factory: Callable[..., Any], kwargs: dict[str, Any], index: int) -> tuple[list[Any], dict[str, Any]]:
+def _arguments(
+    factory: Callable[..., Any], kwargs: dict[str, Any], index: int, complete: bool = True
+) -> tuple[list[Any], dict[str, Any]]:
     """What to call `factory` with: `kwargs`, or one dict of them as its `config`; and `index` if it takes one."""
     try:
         signature = inspect.signature(factory.__init__ if isinstance(factory, type) else factory)  # type: ignore[misc]
@@ -222,7 +238,7 @@ def _arguments(factory: Callable[..., Any], kwargs: dict[str, Any], index: int) 
             advice = suggestion(name, named) if named else "It takes none."
             raise ConfigError(f"env_kwargs holds {name!r}, but {title} has no such argument. {advice}")
     for name, parameter in named.items():
-        if parameter.default is parameter.empty and name not in keywords:
+        if complete and parameter.default is parameter.empty and name not in keywords:
             raise ConfigError(f"{title} needs the argument {name!r}. Give it in env_kwargs.")
     positional = [keywords.pop(p.name, p.default) for p in named.values() if p.kind is p.POSITIONAL_ONLY]
     return positional, keywords

@@ -13,6 +13,8 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_i
 
 from a3c.errors import ConfigError, suggestion
 
+stand_ins: dict[str, Path] = {}  # on another machine: the copy of each file that the caller named
+
 
 def find_spec(name: str) -> tuple[EnvSpec, list[str]]:
     """The spec of `id` or `module:id`, and notes for the user."""
@@ -60,6 +62,8 @@ def import_user_module(name: str) -> Any:
 
 def load_from_file(path: Path, attribute: str) -> Any:
     """What `path` defines as `attribute`. The file runs once in each process, and can import its neighbours."""
+    if not path.is_file():
+        path = stand_ins.get(str(path), path)
     if not path.is_file():
         raise ConfigError(f"there is no file {path}. Name an env in a file as path/to/file.py:factory.")
     name = "a3c_user_" + re.sub(r"\W", "_", str(path))

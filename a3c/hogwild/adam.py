@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -77,32 +77,39 @@ class SharedAdam:
     def push(self, local: nn.Module, max_grad_norm: float | None = None) -> bool:
         """Apply `local`'s gradients to the shared weights and clear them. False, and no update, if they are
         not finite. A missing gradient counts as zero."""
+        return self._hand_over(local, max_grad_norm, lambda gradient: self._apply(gradient, self.lr))
+
+    def _hand_over(self, local: nn.Module, max_grad_norm: float | None, apply: Callable[[Tensor], None]) -> bool:
+        """Gives `apply` the flat, clipped gradient if it is finite, and then clears it."""
         private = self._bound(local).gradients()
         gradient = private.cpu()
         norm = math.sqrt(gradient.dot(gradient))
         if finite := math.isfinite(norm):
             if max_grad_norm is not None and norm > max_grad_norm:
                 gradient.mul_(max_grad_norm / norm)
-            # Two pushes at once may count as one. That only delays the bias correction by a step.
-            step = self._step.add_(1).float()
-            # The kernel itself: torch.optim's wrapper costs more than a small network's whole update.
-            torch._fused_adam_(
-                [self._weights],
-                [gradient],
-                [self._mean],
-                [self._square],
-                [],
-                [step],
-                lr=self.lr,
-                beta1=self.betas[0],
-                beta2=self.betas[1],
-                weight_decay=self.weight_decay,
-                eps=self.eps,
-                amsgrad=False,
-                maximize=False,
-            )
+            apply(gradient)
         private.zero_()
         return finite
+
+    def _apply(self, gradient: Tensor, lr: float) -> None:
+        # Two pushes at once may count as one. That only delays the bias correction by a step.
+        step = self._step.add_(1).float()
+        # The kernel itself: torch.optim's wrapper costs more than a small network's whole update.
+        torch._fused_adam_(
+            [self._weights],
+            [gradient],
+            [self._mean],
+            [self._square],
+            [],
+            [step],
+            lr=lr,
+            beta1=self.betas[0],
+            beta2=self.betas[1],
+            weight_decay=self.weight_decay,
+            eps=self.eps,
+            amsgrad=False,
+            maximize=False,
+        )
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of Adam's state, a tensor a parameter. The weights are in the model's own `state_dict`."""

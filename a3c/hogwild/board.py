@@ -10,7 +10,8 @@ from a3c.hogwild.array import SharedArray
 
 # PLAYED counts the evaluator's steps, which are no part of training.
 # FORGIVEN counts updates that free-running envs outran.
-STEPS, EPISODES, UPDATES, PLAYED, FORGIVEN, BEAT, _PHASE = range(7)
+# STALE counts a remote worker's gradients that came too late to be applied.
+STEPS, EPISODES, UPDATES, PLAYED, FORGIVEN, BEAT, STALE, _PHASE = range(8)
 
 
 class Phase(enum.IntEnum):
@@ -27,6 +28,10 @@ class Board:
     def __init__(self, slots: int, steps: int = 0, episodes: int = 0, updates: int = 0) -> None:
         self._shared = SharedArray((slots + 1, 8), np.int64)  # a row fills one cache line
         self._shared.array[-1, [STEPS, EPISODES, UPDATES]] = steps, episodes, updates
+
+    @property
+    def rows(self) -> NDArray[Any]:
+        return self._shared.array
 
     def row(self, slot: int) -> NDArray[Any]:
         return self._shared.array[slot]

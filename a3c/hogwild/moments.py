@@ -59,8 +59,9 @@ class SharedMoments:
             if turn == self._turns.array[slot]:
                 return moments
 
-    def merged(self) -> NDArray[np.float64]:
-        moments = self.read(0)
-        for slot in range(1, len(self._turns.array)):
+    def merged(self, without: int | None = None) -> NDArray[np.float64]:
+        first, *rest = (slot for slot in range(len(self._turns.array)) if slot != without)
+        moments = self.read(first)
+        for slot in rest:
             absorb(moments, self.read(slot))
         return moments

@@ -1,14 +1,18 @@
 """The shared model, as algorithms reach it: pull and push."""
 
+import functools
 import weakref
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from a3c.hogwild.adam import SharedAdam
 from a3c.hogwild.array import SharedArray
+
+BUFFERS, FROZEN = "(buffers)", "(frozen)"
 
 
 class Store:
@@ -62,14 +66,23 @@ class Store:
 
     def push(self, local: nn.Module, part: str, learning_rate: float, max_grad_norm: float | None) -> bool:
         """Apply and clear the gradients of one part. False if they were not finite."""
-        optimizer = self._optimizers[part]
-        optimizer.lr = learning_rate
-        if not optimizer.push(local.get_submodule(part), max_grad_norm):
+        apply = functools.partial(self.apply, part, learning_rate)
+        if not self._optimizers[part]._hand_over(local.get_submodule(part), max_grad_norm, apply):
             return False
         for name in self._buffers:
             if name.startswith(part) and not (buffer := local.get_buffer(name)).isnan().any():
                 self._view(name, buffer).copy_(buffer)
         return True
+
+    def apply(self, part: str, learning_rate: float, gradient: Tensor) -> None:
+        """One step of Adam, with a part's flat gradient."""
+        self._optimizers[part]._apply(gradient, learning_rate)
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """The shared memory itself, flat: each part's weights, the buffers, and the frozen parameters."""
+        untrained, end = self._untrained.array, max((self._spans[name].stop for name in self._buffers), default=0)
+        weights = {part: optimizer._weights.numpy() for part, optimizer in self._optimizers.items()}
+        return {**weights, BUFFERS: untrained[:end], FROZEN: untrained[end:]}
 
     def blend(self, target: str, source: str, share: float) -> None:
         """Moves one part's weights by `share` towards those of another of its shape, and copies the buffers."""

@@ -30,27 +30,27 @@ class ActionCodec:
             raise ConfigError("action_space is empty, so there is nothing to learn. Give the agent an action.")
         self.offsets = np.cumsum([0, *self.counts])[:-1].astype(np.int64)
 
-        self._columns: list[slice] = []
-        self._boxes = {leaf.path: _BoxMap(leaf) for leaf in self.leaves if leaf.kind == "Box"}
+        self.columns: list[slice] = []
+        self.boxes = {leaf.path: _BoxMap(leaf) for leaf in self.leaves if leaf.kind == "Box"}
         starts = {False: 0, True: self.choices}
         for leaf in self.leaves:
             start = starts[leaf.kind == "Box"]
-            self._columns.append(slice(start, start + leaf.size))
+            self.columns.append(slice(start, start + leaf.size))
             starts[leaf.kind == "Box"] += leaf.size
         # A real beyond its bounds acts as the bound; as an input, an unbounded one is cut off further out.
-        self._reach = np.concatenate([[], *(np.where(box.bounded, 1, 10) for box in self._boxes.values())])
+        self.reach = np.concatenate([[], *(np.where(box.bounded, 1, 10) for box in self.boxes.values())])
 
     @property
     def unbounded(self) -> list[str]:
         """The paths of the Boxes that lack a bound."""
-        return [path for path, box in self._boxes.items() if not box.bounded.all()]
+        return [path for path, box in self.boxes.items() if not box.bounded.all()]
 
     def decode(self, actions: NDArray[np.float32]) -> list[Any]:
         """[N, width] -> N members of the action space, which the envs may keep or change."""
         columns = []
-        for leaf, span in zip(self.leaves, self._columns, strict=True):
+        for leaf, span in zip(self.leaves, self.columns, strict=True):
             if leaf.kind == "Box":
-                batch = self._boxes[leaf.path].decode(actions[:, span])
+                batch = self.boxes[leaf.path].decode(actions[:, span])
             else:
                 batch = (actions[:, span].astype(np.int64) + leaf.low.ravel().astype(np.int64)).astype(leaf.dtype)
             batch = batch.reshape(len(actions), *leaf.shape)
@@ -66,7 +66,7 @@ class ActionCodec:
             hot = actions[:, : self.choices].astype(np.int64) + self.offsets
             features[np.arange(len(actions))[:, None], hot] = 1
         if self.reals:
-            features[:, self.options :] = np.clip(actions[:, self.choices :], -self._reach, self._reach)
+            features[:, self.options :] = np.clip(actions[:, self.choices :], -self.reach, self.reach)
         return features
 
     def by_leaf(self, options: NDArray[Any]) -> Any:
@@ -128,29 +128,29 @@ class _BoxMap:
 
     def __init__(self, leaf: Leaf) -> None:
         self._dtype, self._low, self._high = leaf.dtype, leaf.low.ravel(), leaf.high.ravel()
-        self._whole = leaf.dtype.kind != "f"
+        self.whole = leaf.dtype.kind != "f"
         low, high = self._low.astype(np.float64), self._high.astype(np.float64)
         has_low, has_high = low > -_NO_BOUND, high < _NO_BOUND
-        if self._whole and leaf.dtype.itemsize >= 4:  # infinite bounds are stored as the dtype's limits
+        if self.whole and leaf.dtype.itemsize >= 4:  # infinite bounds are stored as the dtype's limits
             limits = np.iinfo(leaf.dtype)
             has_low, has_high = (self._low > limits.min + 2) | (low == 0), self._high < limits.max - 2
         self.bounded = has_low & has_high
         near_low, near_high = np.where(has_low, low, 0), np.where(has_high, high, 0)
         # Half a unit more at each end gives every whole number an equal share.
-        self._scale = np.where(self.bounded, (near_high - near_low + self._whole) / 2, 1)
-        self._centre = np.where(
+        self.scale = np.where(self.bounded, (near_high - near_low + self.whole) / 2, 1)
+        self.centre = np.where(
             self.bounded, (near_low + near_high) / 2, (near_low + 1) * has_low + (near_high - 1) * has_high
         )
         # What the cast to the dtype can take without overflow.
         if leaf.dtype.kind == "b":
-            self._castable = (0.0, 1.0)
+            self.castable = (0.0, 1.0)
         else:
-            info = np.iinfo(leaf.dtype) if self._whole else np.finfo(leaf.dtype)
-            self._castable = (float(info.min), min(float(info.max), np.nextafter(float(int(info.max) + 1), 0)))
+            info = np.iinfo(leaf.dtype) if self.whole else np.finfo(leaf.dtype)
+            self.castable = (float(info.min), min(float(info.max), np.nextafter(float(int(info.max) + 1), 0)))
 
     def decode(self, reals: NDArray[np.float32]) -> NDArray[Any]:
-        values = reals * self._scale + self._centre
-        if self._whole:
+        values = reals * self.scale + self.centre
+        if self.whole:
             values = np.rint(values)
-        values = np.minimum(np.maximum(values, self._castable[0]), self._castable[1]).astype(self._dtype)
+        values = np.minimum(np.maximum(values, self.castable[0]), self.castable[1]).astype(self._dtype)
         return np.minimum(np.maximum(values, self._low), self._high)

@@ -75,7 +75,7 @@ class Blueprint:
         if name is not None and encoder is None:
             raise ConfigError(
                 f"this run used an encoder of your own ({name}), and a checkpoint holds no code. "
-                "Pass its factory again, as encoder=."
+                "Pass its factory again, as encoder= or --encoder file.py:factory."
             )
         if name is None and encoder is not None:
             raise ConfigError("this run used the built-in encoder: leave out encoder=.")

@@ -24,7 +24,7 @@ class ActionDistribution:
 
     def __init__(self, codec: ActionCodec, squashed: bool = False) -> None:
         """If `squashed`, `sample` passes the reals through tanh; `score` does not apply then."""
-        self._squashed = squashed
+        self.squashed = squashed
         self.choices, self.options, self.reals = codec.choices, codec.options, codec.reals
         self._widest = max(codec.counts, default=1)
         self._real = np.arange(self._widest) < np.array(codec.counts, np.int64)[:, None]
@@ -60,7 +60,7 @@ class ActionDistribution:
             if random is not None:
                 noise = random.standard_normal(reals.shape) if noise is None else noise
                 reals = reals + np.exp(outputs[:, self.options + self.reals :]) * noise
-            actions[:, self.choices :] = np.tanh(reals) if self._squashed else reals
+            actions[:, self.choices :] = np.tanh(reals) if self.squashed else reals
         return actions
 
     def log_probabilities(self, outputs: Tensor, mask: Tensor | None) -> Tensor:

@@ -15,7 +15,7 @@ from a3c.model.observations import ObservationPart
 from a3c.model.situation import Situation
 from a3c.settings.network import Network
 
-_VECTOR_CLIP, _IMAGE_CLIP = 10.0, 5.0
+VECTOR_CLIP, IMAGE_CLIP = 10.0, 5.0
 
 
 class Inputs(NamedTuple):
@@ -97,7 +97,7 @@ class Featurizer:
         if self._network.previous_action:
             vector[:, self._action_span] = self.actions.features(situation.previous_action)
         if self._network.previous_reward:
-            vector[:, -1] = _clip(situation.previous_reward / self.normalizer.reward_size, _VECTOR_CLIP)
+            vector[:, -1] = _clip(situation.previous_reward / self.normalizer.reward_size, VECTOR_CLIP)
         if self.width > self.observation_width:
             vector[first, self.observation_width :] = 0
         return inputs
@@ -107,7 +107,7 @@ class Featurizer:
             out[:] = 0
             out[np.arange(len(values))[:, None], values + self._offsets[index]] = 1
         elif index in self.normalizer.columns:
-            out[:] = _clip((values - self.normalizer.shifts[index]) * self.normalizer.gains[index], _VECTOR_CLIP)
+            out[:] = _clip((values - self.normalizer.shifts[index]) * self.normalizer.gains[index], VECTOR_CLIP)
         else:
             out[:] = values
 
@@ -128,7 +128,7 @@ class Featurizer:
                 np.concatenate([pixels, change], axis=-1, out=target)
         out.mul_(self.normalizer.gains[index])
         if index in self.normalizer.columns:
-            out.clamp_(-_IMAGE_CLIP, _IMAGE_CLIP)
+            out.clamp_(-IMAGE_CLIP, IMAGE_CLIP)
 
 
 def _clip(values: NDArray[Any], limit: float) -> NDArray[Any]:

@@ -17,12 +17,12 @@ class ObservationPart:
 
     def __init__(self, leaf: Leaf, image_layout: str) -> None:
         self.leaf = leaf
-        self._axes = _image_axes(leaf, image_layout)
-        self.image = self._axes is not None
+        self.axes = _image_axes(leaf, image_layout)
+        self.image = self.axes is not None
         self.one_hot = leaf.kind in ("Discrete", "MultiDiscrete")
         self.shape: tuple[int, ...] = (leaf.size,)
-        if self._axes is not None:
-            height, width, *channels = (leaf.shape[axis] for axis in self._axes)
+        if self.axes is not None:
+            height, width, *channels = (leaf.shape[axis] for axis in self.axes)
             self.shape = (height, width, math.prod(channels))
         self.dtype: np.dtype[Any] = np.dtype(np.int64)
         if self.image:
@@ -51,7 +51,7 @@ class ObservationPart:
                 f"{leaf.path} has shape {array.shape}, but its space declares {leaf.shape}. "
                 "Correct the one or the other."
             )
-        return (array if self._axes is None else array.transpose(self._axes)).reshape(self.shape)
+        return (array if self.axes is None else array.transpose(self.axes)).reshape(self.shape)
 
     def fault(self, batch: NDArray[Any]) -> tuple[int, str] | None:
         """The first row of `batch` that holds an impossible value, and what is wrong with it."""

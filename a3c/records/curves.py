@@ -1,121 +1,116 @@
-"""Learning curves."""
+"""Learning curves as data, from a run folder, its episodes.csv, or Stable-Baselines3's monitor files."""
 
+import json
 import os
-from collections.abc import Iterable
+import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from a3c.errors import ConfigError
-from a3c.records.files import replacing, writing
-from a3c.records.tables import read_table
-from a3c.records.text import printable
-from a3c.settings.run import EPISODE_COLUMNS, TARGET_WINDOW
+from a3c.records.tables import Table, read_table
+from a3c.settings.run import EPISODE_COLUMNS
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-PathLike = str | os.PathLike[str]
-_FORMATS = ("png", "svg", "pdf")
-_MOST_POINTS, _MOST_PANELS = 4000, 8
+Values = NDArray[np.float64]
+AXES = ("steps", "episodes", "time")
+_OURS, _MONITOR = ("step", "return"), ("r", "l", "t")
+_NO_PART_OF_LEARNING = ("seed", "quiet", "checkpoint_every", "keep_checkpoints", "tensorboard")
 
 
 @dataclass(frozen=True)
 class Curve:
     label: str
-    steps: NDArray[np.float64]
-    series: dict[str, NDArray[np.float64]]  # "return", then tracked info values, NaN where there is none
-    evaluations: tuple[NDArray[np.float64], NDArray[np.float64]] | None  # steps and mean returns
+    steps: Values  # of each episode's end, in order
+    x: Values  # the same moments on the axis that was asked for
+    series: dict[str, Values]  # "return", then tracked info values, NaN where there is none
+    folder: Path | None  # of a run
+
+    def at(self, steps: Values, table: Table, by: str) -> Values:
+        """Where the rows of another of the run's logs lie on the axis."""
+        if by == "episodes":
+            return self.steps.searchsorted(steps, "right").astype(np.float64)
+        return _seconds(table) if by == "time" else steps
+
+    def log(self, name: str, columns: tuple[str, ...]) -> Table | None:
+        """Another of the run's logs, if it has rows."""
+        if self.folder is None or not (path := self.folder / f"{name}.csv").is_file() or not path.stat().st_size:
+            return None
+        table = read_table(path, columns)
+        return table if table.lines else None
+
+    def settings(self) -> dict[str, Any] | None:
+        """All that shaped the run but its seed; None if that is not known."""
+        try:
+            config = json.loads((self.folder / "config.json").read_bytes()) if self.folder else {}
+            env, model = config["env"], config["model"]
+            found = {"env": env["name"], **(env["kwargs"] or {}), "eval_env": config["eval_env"]}
+            found |= {"algorithm": model["algorithm"]["name"], **model["algorithm"], **model["network"]}
+            found |= config["run"]
+        except (OSError, ValueError, LookupError, TypeError):
+            return None
+        if env["kwargs"] is None:  # they may differ in ways that were not recorded
+            return None
+        return {name: value for name, value in found.items() if name not in ("name", *_NO_PART_OF_LEARNING)}
 
 
-def read_curve(source: PathLike) -> Curve:
+def read_curve(source: str | os.PathLike[str], by: str = "steps") -> Curve:
     path = Path(source).expanduser()
-    table = read_table(path / "episodes.csv" if path.is_dir() else path, ("step", "return"))
-    if not table.lines:
+    files = [path]
+    if path.is_dir():
+        files = [path / "episodes.csv"]
+        if not files[0].exists():
+            files = sorted(path.glob("*monitor.csv")) or files
+    tables = [table for file in files if (table := read_table(file, _OURS, _MONITOR)).lines]
+    if not tables:
         raise ConfigError(f"{path} has no finished episode yet, so there is no curve. Try again later.")
-    steps = table.numbers("step")
-    order = np.argsort(steps, kind="stable")
-    series = {"return": table.numbers("return")[order]}
-    for name in table.cells:
-        if name not in EPISODE_COLUMNS and np.isfinite(values := table.numbers(name, required=False)).any():
-            series[table.titles[name]] = values[order]
-    evaluations = None
-    if (path / "evaluations.csv").is_file() and (path / "evaluations.csv").stat().st_size:
-        scores = read_table(path / "evaluations.csv", ("step", "mean_return"))
-        evaluations = scores.numbers("step"), scores.numbers("mean_return")
-    whole = path.absolute()
-    label = whole.name if path.is_dir() else whole.parent.name if path.name == "episodes.csv" else path.stem
-    return Curve(label, steps[order], series, evaluations)
+    whole, ours = Path(os.path.abspath(path)), set(_OURS) <= tables[0].cells.keys()
+    in_its_folder = path.name in ("episodes.csv", "monitor.csv")
+    label = whole.name if path.is_dir() else whole.parent.name if in_its_folder else path.stem
+    steps, seconds, series = _episodes(tables[0], by) if ours else _monitors(tables)
+    x = {"steps": steps, "episodes": np.arange(1.0, len(steps) + 1), "time": seconds}[by]
+    return Curve(label, steps, x, series, path if ours and path.is_dir() else None)
 
 
-def trailing_mean(values: NDArray[np.float64], window: int) -> NDArray[np.float64]:
+def trailing_mean(values: Values, window: int) -> Values:
     """The mean of each value and the `window - 1` before it, or as many as there are."""
     sums = np.concatenate([[0], np.cumsum(values)])
     ends = np.arange(1, len(sums))
-    starts = np.maximum(ends - window, 0)
+    starts = np.maximum(ends - min(window, len(values)), 0)
     return (sums[ends] - sums[starts]) / (ends - starts)
 
 
-def plot(
-    paths: PathLike | Iterable[PathLike], output: PathLike | None = None, *, window: int = TARGET_WINDOW
-) -> "Figure":
-    """Draws return against steps, and a panel for each tracked `info` value. It needs no display.
-
-    Args:
-        paths: run folders (live, finished or killed) or CSV files.
-        output: a .png, .svg or .pdf file to write.
-        window: episodes in the smoothed line.
-    """
-    if not isinstance(window, int | np.integer) or window < 1:
-        raise ConfigError(f"window must be a whole number of episodes, at least 1, not {window!r}.")
-    target = None if output is None else Path(output).expanduser()
-    if target and target.suffix[1:].lower() not in _FORMATS:
-        raise ConfigError(f"{target} is no picture's name. End it in .png, .svg or .pdf.")
-    curves = [read_curve(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    if not curves:
-        raise ConfigError("there is nothing to plot. Give at least one run folder or CSV file.")
-    figure = _draw(curves, window)
-    if target:
-        with writing(target):
-            target.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(target) as file:
-            figure.savefig(file, format=target.suffix[1:].lower(), dpi=120)
-    return figure
+def _episodes(table: Table, by: str) -> tuple[Values, Values, dict[str, Values]]:
+    steps = table.numbers("step")
+    order = np.argsort(steps, kind="stable")
+    seconds = np.maximum.accumulate(_seconds(table)[order]) if by == "time" else steps[:0]
+    series = {"return": table.numbers("return"), **_tracked(table, EPISODE_COLUMNS)}
+    return steps[order], seconds, {name: values[order] for name, values in series.items()}
 
 
-def _draw(curves: list[Curve], window: int) -> "Figure":
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import EngFormatter
+def _monitors(tables: list[Table]) -> tuple[Values, Values, dict[str, Values]]:
+    """A file an env. An episode's step is the sum of the lengths so far, as Stable-Baselines3 itself plots it."""
+    starts = [re.search(r"t_start\W+([\d.]+)", table.preamble) for table in tables]
+    offsets = np.array([float(start[1]) if start and all(starts) else 0 for start in starts])
+    moments = [table.numbers("t") + offset for table, offset in zip(tables, offsets - offsets.min(), strict=True)]
+    seconds = np.concatenate(moments)
+    order = np.argsort(seconds, kind="stable")
+    each = [{"return": table.numbers("r"), **_tracked(table, _MONITOR)} for table in tables]
+    names = [name for name in each[0] if all(name in series for series in each)]
+    steps = np.concatenate([table.numbers("l") for table in tables])[order].cumsum()
+    return steps, seconds[order], {name: np.concatenate([series[name] for series in each])[order] for name in names}
 
-    names = list(dict.fromkeys(name for curve in curves for name in curve.series))[:_MOST_PANELS]
-    figure = Figure(figsize=(8, 2.4 + 2.1 * len(names)))
-    figure.subplots_adjust(0.11, 0.55 / figure.get_figheight(), 0.97, 1 - 0.4 / figure.get_figheight(), hspace=0.1)
-    grid = figure.subplots(len(names), sharex=True, squeeze=False, height_ratios=[2] + [1] * (len(names) - 1))
-    panels: dict[str, Any] = dict(zip(names, grid[:, 0], strict=True))
-    lines: list[Any] = []
-    for number, curve in enumerate(curves):
-        colour = f"C{number % 10}"
-        for name in panels.keys() & curve.series.keys():
-            known = np.isfinite(curve.series[name])
-            steps, values = curve.steps[known], curve.series[name][known]
-            shown = np.linspace(0, len(steps) - 1, min(len(steps), _MOST_POINTS)).round().astype(int)
-            panels[name].plot(steps[shown], values[shown], ".", color=colour, alpha=0.2, markersize=3, mew=0)
-            drawn = panels[name].plot(steps[shown], trailing_mean(values, window)[shown], color=colour)
-            lines += drawn if name == "return" else []
-        if curve.evaluations:
-            panels["return"].plot(*curve.evaluations, "D", color=colour, markersize=4, markerfacecolor="white")
-    for name, panel in panels.items():
-        panel.set_ylabel(printable(name), parse_math=False)
-        panel.grid(alpha=0.25)
-        panel.spines[["top", "right"]].set_visible(False)
-    grid[-1, 0].set_xlabel("steps")
-    grid[-1, 0].xaxis.set_major_formatter(EngFormatter(sep=""))
-    marks = "; diamonds: evaluations" if any(curve.evaluations for curve in curves) else ""
-    grid[0, 0].set_title(f"Line: mean of {window} episodes; dots: episodes{marks}", loc="left", fontsize=9, color="0.4")
-    legend = grid[0, 0].legend(lines, ["run"] * len(lines), loc="lower right", fontsize=9)
-    for text, curve in zip(legend.get_texts(), curves, strict=True):
-        text.set(text=printable(curve.label), parse_math=False)  # set late: a leading _ would hide the entry
-    return figure
+
+def _tracked(table: Table, known: tuple[str, ...]) -> dict[str, Values]:
+    """The other columns that hold numbers, less the row numbers that pandas adds."""
+    names = [name for name in table.cells if name not in (*known, "index") and not name.startswith("unnamed: ")]
+    columns = {table.titles[name]: table.numbers(name, required=False) for name in names}
+    return {name: values for name, values in columns.items() if np.isfinite(values).any()}
+
+
+def _seconds(table: Table) -> Values:
+    if "seconds" not in table.cells:
+        raise ConfigError(f"{table.path} has no seconds column. Plot it by steps or episodes.")
+    return table.numbers("seconds")

@@ -1,5 +1,6 @@
-"""Writing files so that a crash or a full disk leaves the old one whole."""
+"""Reading text in any encoding, and writing so that a crash or a full disk leaves the old file whole."""
 
+import codecs
 import contextlib
 import errno
 import os
@@ -8,9 +9,39 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from a3c.errors import Error
+from a3c.errors import ConfigError, Error
 
 PARTIAL = ".partial"
+
+
+def read_text(path: Path, remedy: str) -> str:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}. {remedy}") from None
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
+    if b"\0" in data[:2]:
+        return data.decode("utf-16-le" if data[0] else "utf-16-be", "replace")
+    try:
+        return data.decode("utf-8-sig").rstrip("\0\x1a")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")
+
+
+def output_path(name: str | os.PathLike[str], kind: str, suffixes: tuple[str, ...]) -> Path:
+    """A file that the user asked for, checked before the work that fills it."""
+    path = Path(name).expanduser()
+    if path.suffix.lower() not in suffixes:
+        raise ConfigError(f"{path} is no {kind}'s name. End it in {' or '.join(suffixes)}.")
+    if path.is_dir():
+        raise ConfigError(f"{path} is a folder. Give the name of a file.")
+    for parent in path.absolute().parents:
+        if parent.exists():
+            if not parent.is_dir() or not os.access(parent, os.W_OK):
+                raise ConfigError(f"{path} cannot be written: {parent} is no writable folder. Choose another place.")
+            break
+    return path
 
 
 @contextlib.contextmanager
@@ -19,6 +50,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL}")
     try:
         with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
             with partial.open("wb") as file:
                 yield file
                 file.flush()

@@ -86,14 +86,18 @@ class RunFolder:
             raise ConfigError(f"{self.path} holds no run: it has no readable config.json. Give a run folder.") from None
         except ValueError as error:
             raise ConfigError(f"{path} is not valid JSON ({error}). Correct or restore it.") from None
-        version = config.get("format") if isinstance(config, dict) else None
-        if isinstance(version, int) and version > FORMAT:
-            raise ConfigError(f"{self.path} has format {version}, newer than this a3c's {FORMAT}. Upgrade a3c.")
-        if not isinstance(version, int):
-            raise ConfigError(f"{path} is not the config of an a3c run. Give a run folder.")
-        for name, keys in _SECTIONS.items():
-            section = config.get(name)
-            for key in keys:
-                if not isinstance(section, dict) or key not in section or (name != "env" and section[key] is None):
-                    raise ConfigError(f"{path} has lost its {name}.{key}. Restore it; give changes to resume instead.")
-        return config
+        return checked_config(config, path)
+
+
+def checked_config(config: Any, path: Path) -> dict[str, Any]:
+    version = config.get("format") if isinstance(config, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise ConfigError(f"{path.parent} has format {version}, newer than this a3c's {FORMAT}. Upgrade a3c.")
+    if not isinstance(version, int):
+        raise ConfigError(f"{path} is not the config of an a3c run. Give a run folder.")
+    for name, keys in _SECTIONS.items():
+        section = config.get(name)
+        for key in keys:
+            if not isinstance(section, dict) or key not in section or (name != "env" and section[key] is None):
+                raise ConfigError(f"{path} has lost its {name}.{key}. Restore it; give changes to resume instead.")
+    return config

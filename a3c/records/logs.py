@@ -16,7 +16,7 @@ class CsvLog:
     """One line a row, so that a checkpoint can note a log's length in rows."""
 
     def __init__(self, path: Path, columns: Sequence[str]) -> None:
-        self.path, self._header, self.rows = path, _lines([columns]), 0
+        self.path, self.columns, self._header, self.rows = path, columns, csv_lines([columns]), 0
 
     def check(self) -> None:
         """Refuses a file whose columns were changed: new rows would not match them."""
@@ -49,11 +49,11 @@ class CsvLog:
 
     def write(self, rows: Sequence[Sequence[Any]]) -> None:
         with writing(self.path), self.path.open("ab") as file:
-            file.write(_lines(rows))
+            file.write(csv_lines(rows))
         self.rows += len(rows)
 
 
-def _lines(rows: Iterable[Sequence[Any]]) -> bytes:
+def csv_lines(rows: Iterable[Sequence[Any]]) -> bytes:
     text = io.StringIO()
     safe = ([cell(value) if isinstance(value, str) else value for value in row] for row in rows)
     csv.writer(text, lineterminator="\n").writerows(safe)

@@ -7,21 +7,24 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from a3c.errors import Error
 from a3c.hogwild.ring import SharedRings
 from a3c.records import checkpoints
-from a3c.records.curves import plot
 from a3c.records.files import writing
 from a3c.records.folder import RunFolder
 from a3c.records.lanes import Lane
 from a3c.records.logs import CsvLog
+from a3c.records.plots import plot
 from a3c.records.progress import Progress
 from a3c.records.replay_file import save_replay
 from a3c.records.terminal import Terminal
 from a3c.records.text import printable
 from a3c.settings.run import Run
+
+if TYPE_CHECKING:
+    from a3c.records.events import EventLog
 
 _MOST_WAITING_ROWS = 100_000
 _CURVE_SECONDS = 30.0
@@ -30,7 +33,7 @@ _DRAW = "import sys; sys.path.insert(0, sys.argv[1]); import a3c; a3c.plot(sys.a
 
 
 class Recorder:
-    def __init__(self, folder: RunFolder, logs: dict[str, CsvLog], run: Run) -> None:
+    def __init__(self, folder: RunFolder, logs: dict[str, CsvLog], run: Run, first_step: int) -> None:
         self._folder, self._logs, self._run = folder, logs, run
         self._rows, self._saves, self._screen = Lane("logs"), Lane("checkpoints"), Lane("terminal")
         self._callbacks = [(callback, Lane("callback")) for callback in run.callbacks]
@@ -41,6 +44,9 @@ class Recorder:
         self._replays, self._next_replay = Lane("replay"), 0.0
         self._logged = {name: log.rows for name, log in logs.items()}
         self._unwritten: dict[str, collections.deque[Sequence[Any]]] = {name: collections.deque() for name in logs}
+        self._events: EventLog | None = None
+        if run.tensorboard:
+            self._rows.put(functools.partial(self._open_events, first_step))
 
     @property
     def has_room(self) -> bool:
@@ -120,6 +126,7 @@ class Recorder:
         self._saves.put(lambda: checkpoints.write(self._folder.best, content), replaces="best")
 
     def finish_files(self, summary: dict[str, Any]) -> None:
+        self._rows.put(lambda: self._events and self._events.close())
         self._rows.close()
         self._saves.close()
         self._replays.close()
@@ -148,6 +155,13 @@ class Recorder:
         for name, unwritten in self._unwritten.items():
             if (rows := [unwritten.popleft() for _ in range(len(unwritten))]) and not self._rows.error:
                 self._logs[name].write(rows)
+                if self._events:
+                    self._events.write(name, self._logs[name].columns, rows)
+
+    def _open_events(self, first_step: int) -> None:
+        from a3c.records.events import EventLog
+
+        self._events = EventLog(self._folder.path / "tensorboard", first_step)
 
     def _draw_elsewhere(self) -> None:
         if self._drawing is None or self._drawing.poll() is not None:

@@ -1,6 +1,5 @@
 """Reading a log back, also after a spreadsheet or pandas has saved it."""
 
-import codecs
 import csv
 import io
 import math
@@ -12,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from a3c.errors import ConfigError
+from a3c.records.files import read_text
 
 _SEPARATORS = (",", ";", "\t", "|")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
 _SPACING = str.maketrans({"\u2212": "-", **dict.fromkeys(" \u00a0\u202f\u2009_'\u2019")})
-_COUNTS = ("step", "length", "worker", "episodes", "capped")
+_LONGEST_HEADER = 100_000
+_COUNTS = ("step", "length", "worker", "episodes", "capped", "updates", "l")
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Table:
     cells: dict[str, list[str]]
     lines: list[int]  # of each row, in the file
     separator: str
+    preamble: str  # the text above the header
 
     def numbers(self, name: str, required: bool = True) -> NDArray[np.float64]:
         """Unless `required`, a cell that holds no number gives NaN."""
@@ -56,7 +58,7 @@ class Table:
     def _decimal_mark(self) -> str | None:
         """The mark that some number in the file can only be using as its decimal one."""
         marks = set()
-        for name in ("seconds", "return", "mean_return"):
+        for name in ("seconds", "return", "mean_return", "r", "t"):
             for text in self.cells.get(name, ()):
                 text = text.translate(_SPACING)
                 last = max(",.", key=text.rfind)
@@ -65,69 +67,60 @@ class Table:
         return marks.pop() if len(marks) == 1 else None
 
 
-def read_table(path: Path, required: tuple[str, ...]) -> Table:
-    """The rows under the first line that names all the `required` columns."""
-    text = _decode(path)
+def read_table(path: Path, *layouts: tuple[str, ...]) -> Table:
+    """The rows under the first line that names all the columns of one of the `layouts`."""
+    text, preamble = read_text(path, "Give a run folder or a CSV file."), []
     stream = io.StringIO(text, newline=None)
     for header_line, line in enumerate(stream, 1):  # noqa: B007
-        if header := _header(line, required):
+        if header := _header(line, layouts):
             break
+        preamble.append(line)
     else:
         raise ConfigError(
-            f"{path} has no header row with the columns {' and '.join(required)}. Give a run's episodes.csv."
+            f"{path} has no header row with the columns {' and '.join(layouts[0])}. Give a run's episodes.csv."
         )
-    separator, titles = header
+    separator, titles, required = header
     names = [title.lower() for title in titles]
     for name in required:
         if names.count(name) > 1:
             raise ConfigError(f"{path}, line {header_line}: there are two {name} columns. Remove one.")
     width = max(index for index, name in enumerate(names) if name) + 1
     reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
-    rows, lines = [], []
+    # One flat list: a million small ones would keep the garbage collector busy for seconds.
+    flat: list[str] = []
+    lines: list[int] = []
+    titles, short = titles[:width], False
     try:
         for row in reader:
-            if "".join(row).strip() and not row[0].startswith("#") and row[:width] != titles[:width]:
-                rows.append(row)
-                lines.append(header_line + reader.line_num)
+            short = False
+            if not "".join(row).strip() or row[0].startswith("#") or row[:width] == titles:
+                continue
+            lines.append(header_line + reader.line_num)
+            if len(row) != width:
+                if "".join(row[width:]).strip():
+                    raise ConfigError(
+                        f"{path}, line {lines[-1]}: {len(row)} values under {width} columns. If numbers have decimal "
+                        "commas, separate the columns with semicolons."
+                    )
+                short, row = len(row) < width, (row + [""] * width)[:width]
+            flat += row
     except csv.Error as error:
         raise ConfigError(f"{path}, line {header_line + reader.line_num}: {error}. Look for an open quote.") from None
-    if rows and not text.endswith(("\n", "\r")) and (len(rows[-1]) < width or text.endswith(separator)):
-        del rows[-1], lines[-1]  # half written
-    for row, number in zip(rows, lines, strict=True):
-        if len(row) != width:
-            if "".join(row[width:]).strip():
-                raise ConfigError(
-                    f"{path}, line {number}: {len(row)} values under {width} columns. If numbers have decimal "
-                    "commas, separate the columns with semicolons."
-                )
-            row[:] = (row + [""] * width)[:width]
-    cells = {name: [row[index] for row in rows] for index, name in enumerate(names[:width]) if name}
-    return Table(path, dict(zip(names, titles, strict=True)), cells, lines, separator)
+    on_last_line = bool(lines) and lines[-1] == header_line + reader.line_num and not text.endswith(("\n", "\r"))
+    if on_last_line and (short or text.endswith(separator)):
+        del flat[-width:], lines[-1]  # half written
+    cells = {name: flat[index::width] for index, name in enumerate(names[:width]) if name}
+    return Table(path, dict(zip(names, titles, strict=False)), cells, lines, separator, "".join(preamble))
 
 
-def _header(line: str, required: tuple[str, ...]) -> tuple[str, list[str]] | None:
-    if required[0] in line.lower():
-        for separator in _SEPARATORS:
+def _header(line: str, layouts: tuple[tuple[str, ...], ...]) -> tuple[str, list[str], tuple[str, ...]] | None:
+    for required in layouts:
+        for separator in _SEPARATORS if required[0] in line.lower() and len(line) < _LONGEST_HEADER else ():
             row = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             titles = [title.strip() for title in row]
             if {title.lower() for title in titles} >= set(required):
-                return separator, titles
+                return separator, titles, required
     return None
-
-
-def _decode(path: Path) -> str:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise ConfigError(f"{path} cannot be read: {error.strerror}. Give a run folder or a CSV file.") from None
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    if b"\0" in data[:2]:
-        return data.decode("utf-16-le" if data[0] else "utf-16-be", "replace")
-    try:
-        return data.decode("utf-8-sig").rstrip("\0\x1a")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
 
 
 def _parse(text: str, decimal: str | None, is_count: bool) -> float:

@@ -1,8 +1,10 @@
-"""Progress for a person: one live line on a terminal, a plain line now and then elsewhere."""
+"""Progress for a person: one live line on a terminal or in a notebook, a plain line now and then elsewhere."""
 
 import contextlib
 import random
+import sys
 import time
+from typing import Any
 
 from a3c.records.progress import Progress
 from a3c.records.text import duration, printable
@@ -22,7 +24,9 @@ class Terminal:
     """A closed pipe, or a character that the terminal lacks, never ends a run."""
 
     def __init__(self) -> None:
-        self._console = Console(highlight=False, soft_wrap=True)
+        self._cell_line = _notebook_line()
+        terminal = False if self._cell_line else None  # a kernel claims to be one, but would not move the cursor
+        self._console = Console(highlight=False, soft_wrap=True, force_jupyter=False, force_terminal=terminal)
         self._console.on_broken_pipe = lambda: None  # type: ignore[method-assign]
         self._live: Live | None = None
         self._printed = time.monotonic()
@@ -33,7 +37,9 @@ class Terminal:
             self._console.print(Text(printable(message).encode(encoding, "backslashreplace").decode(encoding)))
 
     def show(self, progress: Progress) -> None:
-        if self._console.is_interactive:
+        if self._cell_line:
+            self._cell_line.update({"text/plain": progress_line(progress)}, raw=True)
+        elif self._console.is_interactive:
             with contextlib.suppress(OSError):
                 if self._live is None:
                     self._live = Live(
@@ -53,6 +59,14 @@ class Terminal:
         if self._live:
             with contextlib.suppress(OSError):
                 self._live.stop()
+
+
+def _notebook_line() -> Any:
+    """A line of output in the cell that is running, which any thread can rewrite later; None outside a notebook."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if not hasattr(shell, "kernel"):
+        return None
+    return sys.modules["IPython"].display.display({"text/plain": "Starting"}, raw=True, display_id=True)
 
 
 def progress_line(progress: Progress) -> str:

@@ -35,7 +35,7 @@ def advice(plan: Plan, spent: Metrics) -> str | None:
         if run.env_threads or run.envs_per_worker == 1:
             return "The envs mostly wait: with env_threads=True, raise envs_per_worker to overlap more of them."
         return "The envs mostly wait, one after another: env_threads=True overlaps their waits."
-    if plan.evaluator < cores:
+    if plan.evaluator < cores and run.backend == "local":
         return f"Only {plan.evaluator} of {cores} cores had a worker: raise workers."
     if shares["acting"] > 0.4 and run.envs_per_worker < 8:
         return "Acting on small batches took much of the time: raise envs_per_worker."

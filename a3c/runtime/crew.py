@@ -3,11 +3,12 @@
 import functools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from a3c.errors import ConfigError, Error, WorkerError
 from a3c.hogwild.board import BEAT, PLAYED, STEPS, UPDATES
+from a3c.records.checkpoints import Checkpoint
 from a3c.runtime.evaluator import Evaluator
 from a3c.runtime.learner import Learner
 from a3c.runtime.messages import Failed
@@ -46,14 +47,15 @@ class Crew:
     def ever_launched(self, slot: int) -> bool:
         return self._members[slot].life >= 0
 
-    def launch(self, slot: int) -> None:
+    def launch(self, slot: int, earlier: Sequence[Checkpoint] = ()) -> None:
+        """An evaluator that is given `earlier` snapshots plays those, and not the present weights."""
         plan, member = self._plan, self._members[slot]
         member.life += 1
         member.alive, member.ready, member.hung = True, False, False
         member.heard_at, member.work_at_launch = time.monotonic(), self._work(slot)
         factory: RoleFactory = functools.partial(Worker if slot < plan.workers else Learner, plan, slot, member.life)
         if slot == plan.evaluator:
-            factory = functools.partial(Evaluator, plan, member.life, self._best())
+            factory = functools.partial(Evaluator, plan, member.life, self._best(), list(earlier))
         self._launcher.launch(slot, factory, self._shared)
 
     def ready(self, slot: int) -> None:
@@ -87,6 +89,9 @@ class Crew:
         member, budget = self._members[slot], self._plan.run.max_restarts
         if failure.misconfigured:
             return ConfigError(failure.cause)
+        if failure.lost:  # one node may take many workers along, so they do not count against the budget
+            self.launch(slot)
+            return None
         fruitless = self._work(slot) == member.work_at_launch and (member.hung or not failure.killed)
         member.fruitless_lives = member.fruitless_lives + 1 if fruitless else 0
         if member.fruitless_lives >= _FRUITLESS_LIVES:

@@ -9,23 +9,25 @@ from a3c.experience.agent import Policy
 from a3c.experience.evaluation import default_cap, play
 from a3c.experience.handle import EnvHandle
 from a3c.hogwild.board import BEAT, PLAYED, STEPS, Phase
-from a3c.records.checkpoints import serialise
+from a3c.records.checkpoints import Checkpoint, serialise
 from a3c.runtime import process_state
 from a3c.runtime.messages import Evaluated, Ready
 from a3c.runtime.roles import Outbox
-from a3c.runtime.shared import Plan, Shared, checkpoint_of
+from a3c.runtime.shared import Plan, Shared, checkpoint_of, restore
 from a3c.settings.machine import usable_cores
 
-MACHINE_SHARE = 0.05
+MACHINE_SHARE = 0.03
 LAST_EVALUATION_SECONDS = 30.0  # or a tenth of the run, if that is more
 # The inline back end must not read a clock, so it counts steps: one here costs about five of a batch's.
-_INLINE_FIRST_COST, _INLINE_STEP_COST = 100, 5
+_INLINE_FIRST_COST, _INLINE_STEP_COST = 60, 5
 _IDLE_SECONDS, _LEAST_REST_SECONDS = 0.02, 1.0
 
 
 class Evaluator:
-    def __init__(self, plan: Plan, life: int, best: float | None, shared: Shared, outbox: Outbox) -> None:
-        run = plan.run
+    def __init__(
+        self, plan: Plan, life: int, best: float | None, earlier: list[Checkpoint], shared: Shared, outbox: Outbox
+    ) -> None:
+        run, self._earlier = plan.run, earlier
         self._plan, self._shared, self._outbox = plan, shared, outbox
         self._best = -math.inf if best is None else best
         self._inline, self._born = run.backend == "inline", time.monotonic()
@@ -36,7 +38,7 @@ class Evaluator:
         self._seed = int(plan.run.seed or 0) % 2**30 + 1_000_000
         self._handle = EnvHandle(plan.eval_recipe, plan.workers * plan.envs_per_worker, self._seed)
         self._cap = run.eval_max_steps or default_cap(self._handle.interface())
-        self._duty = MACHINE_SHARE * usable_cores()
+        self._duty = MACHINE_SHARE * min(usable_cores(), plan.evaluator)  # other runs may have the other cores
         self._working_since = time.monotonic() - time.process_time()  # starting was its first piece of work
         self._schedule(_INLINE_FIRST_COST, plan.first_step)
         outbox.send(Ready(time.monotonic()))
@@ -47,7 +49,11 @@ class Evaluator:
         self._row[BEAT] += 1
         if phase == Phase.LAST_EVALUATION:
             now = time.monotonic()
-            self._evaluate(phase, now + max(LAST_EVALUATION_SECONDS, (now - self._born) / 10))
+            deadline = now + max(LAST_EVALUATION_SECONDS, (now - self._born) / 10)
+            if not self._earlier:
+                self._evaluate(phase, deadline)
+            while self._earlier and self._best < (self._plan.run.target_return or 0) and time.monotonic() < deadline:
+                self._evaluate(phase, deadline, self._earlier.pop())
         elif phase == Phase.TRAINING and board.total(STEPS) >= self._due_step:
             self._rest(_LEAST_REST_SECONDS)
             if board.phase == phase:
@@ -60,10 +66,13 @@ class Evaluator:
     def close(self) -> None:
         self._handle.env.close()
 
-    def _evaluate(self, phase: int, deadline: float) -> None:
+    def _evaluate(self, phase: int, deadline: float, earlier: Checkpoint | None = None) -> None:
         plan, board, policy = self._plan, self._shared.board, self._policy
-        began, step = time.monotonic(), board.total(STEPS)
-        self._shared.snapshot(policy._model, policy._featurizer.normalizer)
+        began, step = time.monotonic(), earlier["steps"] if earlier else board.total(STEPS)
+        if earlier:
+            restore(earlier, policy._model, policy._featurizer.normalizer, "")
+        else:
+            self._shared.snapshot(policy._model, policy._featurizer.normalizer)
 
         def give_up(capped: int) -> bool:
             self._row[BEAT] += 1
@@ -81,7 +90,9 @@ class Evaluator:
             checkpoint = checkpoint_of(plan, policy._model, policy._featurizer.normalizer, step)
             score = {"mean_return": report.mean, "returns": report.returns, "seed": self._seed}
             content = serialise({**checkpoint, "evaluation": score})
-        self._outbox.send(Evaluated(began, step, report.mean, len(report.returns), report.capped, content))
+        self._outbox.send(
+            Evaluated(began, step, report.mean, len(report.returns), report.capped, content, bool(earlier))
+        )
         self._schedule(sum(report.lengths), step)
 
     def _schedule(self, steps: int, began_at: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from a3c.algorithms.catalogue import metric_names
 from a3c.experience.monitor import ACTIVITIES
-from a3c.hogwild.board import EPISODES, STEPS, UPDATES, Board
+from a3c.hogwild.board import EPISODES, STALE, STEPS, UPDATES, Board
 from a3c.records.progress import Progress
 from a3c.runtime.messages import Episode, Evaluated, Metrics
 from a3c.runtime.shared import Plan
@@ -38,6 +38,7 @@ class Ledger:
         self.keys_seen: set[str] = set()
         self.time_spent = Metrics()
         self._seconds_before: float = saved.get("seconds", 0.0)
+        self._stale_before: int = saved.get("stale_gradients", 0)
         self._began: float | None = None
         self._ended = float("inf")
         self._waiting: list[Episode] = []
@@ -46,6 +47,10 @@ class Ledger:
         self._metrics, self._metrics_row = Metrics(), dict[str, float]()
         self._row_at = (self._seconds_before, plan.first_step)
         self._history = collections.deque([(self._seconds_before, plan.first_step, self.episodes)])
+
+    @property
+    def stale_gradients(self) -> int:
+        return self._stale_before + self._board.total(STALE)
 
     def start_clock(self, moment: float) -> None:
         self._began = moment if self._began is None else self._began
@@ -153,6 +158,7 @@ class Ledger:
             "updates": self._board.total(UPDATES),
             "seconds": self.seconds(),
             "restarts": self.restarts,
+            "stale_gradients": self.stale_gradients,
             "recent_returns": list(self.target_met_by or self._recent),
         }
 

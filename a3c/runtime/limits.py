@@ -18,7 +18,7 @@ _DESCRIPTORS_A_CHILD, _DESCRIPTORS_A_RUN = 3, 32
 
 def check_devices(run: Run) -> None:
     """Counting devices does not start CUDA in this process."""
-    for name in ("device", "eval_device"):
+    for name in ("eval_device",) if run.backend == "ray" else ("device", "eval_device"):
         device = torch.device(getattr(run, name))
         if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
             found = f"{count} GPUs" if torch.backends.cuda.is_built() else "no GPU: it is a CPU-only build"
@@ -27,7 +27,8 @@ def check_devices(run: Run) -> None:
 
 def check_resources(plan: Plan, model: Model) -> None:
     run, featurizer = plan.run, plan.blueprint.featurizer()
-    children = 0 if run.backend == "inline" else plan.evaluator + (run.eval_every is not None)
+    workers = 0 if run.backend == "ray" and run.ray_address else plan.workers  # on this machine
+    children = 0 if run.backend == "inline" else workers + plan.learners + (run.eval_every is not None)
     weights = sum(tensor.nbytes for tensor in model.state_dict().values())
     shared = 3 * weights + 2 * (plan.workers + 1) * featurizer.normalizer.moments.nbytes
     smaller = "a smaller network or fewer workers"
@@ -44,7 +45,7 @@ def check_resources(plan: Plan, model: Model) -> None:
     rollout = inputs * plan.envs_per_worker * (getattr(plan.blueprint.algorithm, "rollout_length", 0) + 1)
     _require(
         "memory",
-        shared + children * _PROCESS_BYTES + plan.workers * 2 * (weights + rollout),
+        shared + children * _PROCESS_BYTES + workers * 2 * (weights + rollout),
         machine.free_memory(),
         f"Use {smaller}. With env_threads=True, one worker serves many envs that wait.",
     )

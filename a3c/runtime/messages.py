@@ -49,6 +49,7 @@ class Evaluated(NamedTuple):
     episodes: int
     capped: int
     checkpoint: bytes | None  # the snapshot that was played, if it is the best so far
+    in_hindsight: bool = False  # of earlier weights, after the last evaluation
 
 
 class Finished(NamedTuple):
@@ -62,6 +63,7 @@ class Failed(NamedTuple):
     traceback: str = ""
     misconfigured: bool = False  # a ConfigError, which a restart cannot cure
     killed: bool = False  # by SIGKILL, which says nothing against its env
+    lost: bool = False  # with its node of a cluster, which is no fault of the run's
 
 
 Message = Episode | Metrics | Ready | Probed | Evaluated | Finished | Failed

@@ -5,6 +5,8 @@ from typing import Any
 from a3c.hogwild.board import FORGIVEN, STEPS, UPDATES, Board
 from a3c.runtime.shared import Plan
 
+_SLACK, _REMOTE_SLACK = 4, 64  # updates a learner; a remote sampler hears of them late
+
 
 class Pacer:
     """The *debt* is the updates that the steps so far have earned, less those made. Learners work while there is
@@ -18,7 +20,8 @@ class Pacer:
         self._start = plan.first_step + max(0, config.warmup_steps - plan.replay_rows)
         self._updates_before = int(board.row(-1)[UPDATES])
         # Room for every env to take one step, and for the learners not to run dry while a sampler wakes.
-        self._most_debt = config.updates_per_step * plan.workers * plan.envs_per_worker + 4 * plan.learners
+        slack = _REMOTE_SLACK if plan.run.backend == "ray" else _SLACK
+        self._most_debt = config.updates_per_step * plan.workers * plan.envs_per_worker + slack * plan.learners
 
     def warming_up(self) -> bool:
         return self._board.total(STEPS) < self._config.warmup_steps

@@ -130,12 +130,15 @@ def _config(setup: Setup) -> dict[str, Any]:
     run, plan = setup.run, setup.plan
     versions = {"a3c": a3c.__version__, "python": platform.python_version()}
     versions |= {name: importlib.metadata.version(name) for name in ("torch", "gymnasium", "ale-py", "numpy")}
+    eval_env = None if plan.eval_recipe is plan.recipe else plan.eval_recipe.to_data()
+    if run.eval_every is None and (setup.folder.path / "config.json").exists():
+        eval_env = setup.folder.read_config().get("eval_env")  # for a later resume that evaluates again
     settings = {name: value for name, value in run.values().items() if name not in _NOT_IN_RUN_SECTION}
     return {
         "format": FORMAT,
         "versions": versions,
         "env": plan.recipe.to_data(),
-        "eval_env": None if plan.eval_recipe is plan.recipe else plan.eval_recipe.to_data(),
+        "eval_env": eval_env,
         "run": settings,
         "model": plan.blueprint.to_data(),
     }

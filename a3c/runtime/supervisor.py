@@ -11,17 +11,20 @@ from a3c.records.recorder import Recorder
 from a3c.runtime import process_state
 from a3c.runtime.closing import advice, closing_lines
 from a3c.runtime.crew import Crew
+from a3c.runtime.hindsight import Hindsight
 from a3c.runtime.launchers import new_launcher
 from a3c.runtime.ledger import Ledger, time_shares
 from a3c.runtime.messages import Episode, Evaluated, Failed, Finished, Message, Metrics, Ready
 from a3c.runtime.setup import Setup
 from a3c.runtime.shared import checkpoint_of
+from a3c.settings.run import EPISODE_COLUMNS
 
 _PROGRESS_SECONDS, _METRICS_SECONDS = 0.25, 2.0
 # For a worker to finish its step and close its envs: at a normal end, and after a signal or an error.
 _LEAVING_SECONDS, _HURRIED_SECONDS = 30.0, 4.0
 _CALLBACK_SECONDS = 30.0
 _NO_EPISODE_SECONDS = 120.0
+_LENGTH = EPISODE_COLUMNS.index("length")
 
 
 class _Every:
@@ -41,11 +44,13 @@ class Supervisor:
         self._setup, self.plan, self._board = setup, setup.plan, setup.shared.board
         self.folder = setup.folder.path
         self._ledger = Ledger(setup.plan, self._board, setup.training, setup.best)
-        self._launcher = new_launcher(setup.run)
+        self._launcher = new_launcher(setup.plan)
         self._crew = Crew(setup.plan, setup.shared, self._launcher, lambda: self._ledger.best)
-        self._recorder = Recorder(setup.folder, setup.logs, setup.run)
+        self._recorder = Recorder(setup.folder, setup.logs, setup.run, setup.plan.first_step)
         self._inline = setup.run.backend == "inline"
         self._snapshot_lock = threading.Lock()
+        envs = self.plan.workers * self.plan.envs_per_worker
+        self._hindsight = Hindsight(envs, self.plan.first_step, self.snapshot)
         self._requested: str | None = None
         self._showing = _Every(_PROGRESS_SECONDS)
         self.notes: list[str] = []
@@ -127,13 +132,21 @@ class Supervisor:
             self._board.phase = Phase.LAST_EVALUATION
             if evaluator not in crew.alive():
                 crew.launch(evaluator)
-            while evaluator in crew.alive() and self._wants_evaluation():
-                self._attend()
+            self._await_evaluator()
+            best, target = self._ledger.best, self._setup.run.target_return
+            missed = self.reason == "target" and best is not None and target is not None and best < target
+            if missed and self._hindsight.snapshots and self._wants_evaluation():
+                crew.launch(evaluator, self._hindsight.snapshots)
+                self._await_evaluator()
             self._save()  # so that a resume keeps the last evaluation's row
         self._board.phase = Phase.OVER
         if evaluator in crew.alive():  # it has nothing left to report
             crew.dismiss(evaluator)
         self._see_off([evaluator])
+
+    def _await_evaluator(self) -> None:
+        while self.plan.evaluator in self._crew.alive() and self._wants_evaluation():
+            self._attend()
 
     def _see_off(self, slots: list[int]) -> None:
         """Waits for these children to end, and makes them if they are slow."""
@@ -153,7 +166,10 @@ class Supervisor:
     def _attend(self) -> None:
         for slot, message in self._launcher.poll(self._recorder.has_room):
             self._handle(slot, message)
-        self._recorder.log("episodes", self._ledger.episode_rows(everything=self._inline))
+        if rows := self._ledger.episode_rows(everything=self._inline):
+            self._recorder.log("episodes", rows)
+            if self._setup.run.target_return is not None and self._wants_evaluation():
+                self._hindsight.note(self._board.total(STEPS), [row[_LENGTH] for row in rows])
         self._crew.watch()
         self.error = self.error or self._recorder.error
         if self._showing.due():
@@ -174,6 +190,14 @@ class Supervisor:
                 # Only now, so that its start does not delay the workers'.
                 if self._wants_evaluation() and not crew.ever_launched(self.plan.evaluator):
                     crew.launch(self.plan.evaluator)
+            case Evaluated(in_hindsight=True):  # no row, since a log's steps never fall
+                if message.checkpoint:
+                    ledger.best = message.mean_return
+                    self._recorder.save_best(message.checkpoint)
+                    self._note(
+                        f"The final weights evaluated below the target. Those of step {message.step:,} scored "
+                        f"{message.mean_return:.4g}, and went to best.pt."
+                    )
             case Evaluated():
                 self._recorder.log("evaluations", [ledger.evaluation_row(message)])
                 if message.checkpoint:
@@ -234,13 +258,20 @@ class Supervisor:
         for key in run.info_keys if ledger.episodes > self._setup.training.get("episodes", 0) else ():
             if key not in ledger.keys_seen:
                 self._note(f"The env never put {key!r} in its info, so that column is empty.")
+        if stale := ledger.stale_gradients:
+            self._note(f"{stale:,} gradients came too late and were dropped. If that is many, raise max_lag.")
         self.progress = progress = ledger.progress(self.request_stop)
         self._recorder.show(progress)
         summary: dict[str, Any] = {
             name: getattr(progress, name)
             for name in ("steps", "updates", "episodes", "seconds", "mean_return", "restarts")
         }
-        summary |= {"stop_reason": reason, "best_evaluation": ledger.best, "notes": self.notes}
+        summary |= {
+            "stop_reason": reason,
+            "best_evaluation": ledger.best,
+            "stale_gradients": stale,
+            "notes": self.notes,
+        }
         summary |= {"time_shares": time_shares(ledger.time_spent), "advice": advice(self.plan, ledger.time_spent)}
         self._recorder.finish_files(summary)
         lines = closing_lines(reason, progress, self.plan, ledger.time_spent, self._setup.folder)

@@ -84,21 +84,20 @@ _IMAGES: dict[str, Values] = {
 _ATARI: dict[str, Values] = {
     "all": {
         "steps": 10_000_000,
-        "eval_episodes": 5,
+        "eval_episodes": 3,
         "previous_observation": True,
         "rewards": "clip",
     },
-    "ppo": {"rollout_length": 16, "epochs": 2, "minibatches": 2},
     "on-policy": {
-        "envs_per_worker": 16,
         "core": "lstm",
         "whiten_gradients": True,
-        "learning_rate": 1.5e-3,
+        "learning_rate_floor": 0.3,
         "entropy_coefficient": 0.003,
         "barrier_coefficient": 0.015,
-        "entropy_floor": 0.15,
+        "entropy_floor": 0.05,
     },
-    "a3c": {"rollout_length": 8},
+    "a3c": {"envs_per_worker": 16, "rollout_length": 8, "learning_rate": 1.5e-3},
+    "ppo": {"envs_per_worker": 8, "rollout_length": 32, "learning_rate": 2.5e-3, "epochs": 2, "minibatches": 2},
 }
 _FULLY_OBSERVED: Values = {"core": None, "separate_critic": True}
 _SMALL_LEARNER: Values = {
@@ -110,7 +109,10 @@ _SMALL_LEARNER: Values = {
 }
 # Where returns are noisy, or the greedy policy lags them, a target would be met too early: those run to a limit.
 _PRESETS: dict[str, dict[str, Values]] = {
-    "pong": {"all": {"steps": 4_000_000, "schedule_steps": 1_800_000, "target_return": 18.0}},
+    "pong": {
+        "all": {"steps": 4_000_000, "schedule_steps": 1_000_000, "target_return": 18.0},
+        "ppo": {"schedule_steps": 500_000},
+    },
     "CartPole-v1": {
         "all": {**_FULLY_OBSERVED, "steps": 500_000, "target_return": 475.0},
         "ppo": {"learning_rate": 2e-3, "rollout_length": 32, "minibatches": 1, "gamma": 0.98, "gae_lambda": 0.8},
@@ -139,25 +141,32 @@ _PRESETS: dict[str, dict[str, Values]] = {
     "Taxi-v4": {"all": {**_FULLY_OBSERVED, "steps": 200_000}},
 }
 _MOST_LEARNERS = 2  # by default: more have not been measured
+_FEW_WORKERS, _FEWEST_ENVS = 4, 8
 # With these, a run needs no more than the limit that the user gave.
 _STOP_RULES = ("steps", "target_return")
 
 
-def resolve(run: Run, algorithm: Algorithm, preset: str, images: bool, atari: bool) -> tuple[Run, Algorithm]:
+def resolve(
+    run: Run, algorithm: Algorithm, preset: str, images: bool, atari: bool, cores: int
+) -> tuple[Run, Algorithm]:
     """The configs with no field unset, except limits that do not apply.
 
     Args:
         preset: the env's id, or an Atari game's name.
+        cores: that workers may use, here or on a cluster.
     """
-    off_policy, cores = isinstance(algorithm, OffPolicy), usable_cores()
+    off_policy = isinstance(algorithm, OffPolicy)
     if off_policy and run.network.core not in ("auto", None):
         raise ConfigError(f"{algorithm.name} cannot train a recurrent core. Use ppo or a3c, or core=None.")
     if off_policy and run.network.separate_critic is False:
         raise ConfigError(f"{algorithm.name} always has separate critics. Drop separate_critic, or use ppo or a3c.")
-    values: Values = {"workers": cores, "learners": min(cores, _MOST_LEARNERS), "seed": secrets.randbelow(2**31)}
+    values: Values = {"workers": cores, "seed": secrets.randbelow(2**31)}
+    values["learners"] = min(usable_cores(), _MOST_LEARNERS)
     for table in (_DEFAULTS, _IMAGES if images else {}, _ATARI if atari else {}, _PRESETS.get(preset, {})):
         for key in ("all", "off-policy" if off_policy else "on-policy", algorithm.name):
             values |= table.get(key, {})
+    if not off_policy:
+        values |= _for_many_workers(values, run.workers or cores)
     values.setdefault("replay_size", 200_000)
     values.setdefault("schedule_steps", run.steps or values["steps"])
     if run.limited:
@@ -169,3 +178,23 @@ def resolve(run: Run, algorithm: Algorithm, preset: str, images: bool, atari: bo
     algorithm = algorithm.filled(values)
     algorithm = algorithm.filled({"critic_learning_rate": algorithm.learning_rate})
     return dataclasses.replace(run, network=run.network.filled(values)).filled(values), algorithm
+
+
+def _for_many_workers(values: Values, workers: int) -> Values:
+    """What changes in defaults that were tuned with two workers.
+
+    A gradient comes `workers - 1` updates late, and Adam's momentum delays it by beta1 / (1 - beta1) more. Momentum
+    gives way so that the sum stays as it was; when none is left, the rate falls. And many workers each take fewer
+    envs, for longer, since a return is known only after an episode of every env.
+    """
+    if workers <= 2:
+        return {}
+    lag, usual_delay = workers - 1, 1 + values["adam_beta1"] / (1 - values["adam_beta1"])
+    by_momentum = max(0, usual_delay - lag)
+    changes = {
+        "adam_beta1": round(by_momentum / (1 + by_momentum), 3),
+        "learning_rate": float(f"{values['learning_rate'] * min(1, usual_delay / lag) ** 0.5:.3g}"),
+    }
+    if workers > _FEW_WORKERS and (fewer := values["envs_per_worker"] // _FEWEST_ENVS) > 1:
+        changes |= {"envs_per_worker": _FEWEST_ENVS, "rollout_length": values["rollout_length"] * fewer}
+    return changes

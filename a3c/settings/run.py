@@ -36,7 +36,7 @@ class Run(Settings):
 
     eval_env: Any = setting("The env to evaluate on, if not the training env.")
     eval_every: int | Literal["auto"] | None = setting(
-        "Steps between evaluations; 'auto' spends 5% of the machine; None starts no evaluator.", "auto", least=1
+        "Steps between evaluations; 'auto' spends 3% of the machine; None starts no evaluator.", "auto", least=1
     )
     eval_episodes: int | None = setting("Episodes in an evaluation.", least=1)
     eval_max_steps: int | None = setting("Cut an evaluation episode short at this length.", least=1)
@@ -47,11 +47,16 @@ class Run(Settings):
     init_from: str | None = setting("Start from the weights of this run folder or checkpoint.")
 
     callbacks: tuple[Callable[..., Any], ...] = setting("Each is given progress records.", (), flag=False)
+    tensorboard: bool = setting("Also write the logs for TensorBoard, in the run folder.", False)
     quiet: bool = setting("Print nothing.", False)
 
     device: str = setting("Where workers compute: cpu, cuda or cuda:N.", "cpu")
     eval_device: str = setting("Where the evaluator computes.", "cpu")
-    backend: Literal["local", "inline"] = setting("Processes, or turns in the caller's process.", "local")
+    backend: Literal["local", "inline", "ray"] = setting(
+        "Workers are processes, turns in the caller's process, or Ray actors.", "local"
+    )
+    ray_address: str | None = setting("The Ray cluster's HOST:PORT, or auto; if unset, a local one is started.")
+    max_lag: int | None = setting("On Ray, drop a gradient whose weights are more updates old than this.", least=0)
     max_restarts: int = setting("Failed children to replace before the run gives up.", 3, least=0)
     env_timeout: float | None = setting(
         "Seconds after which a silent child counts as hung; None waits for ever.", 300.0, above=0

@@ -1,0 +1,133 @@
+"""A greedy policy as one torch graph, from the env's own observation to its own action, for export.
+
+It repeats in torch what `Featurizer` and `ActionCodec` do in NumPy; the export tests hold the two together.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from a3c.model.blueprint import Blueprint, Model
+from a3c.model.inputs import IMAGE_CLIP, VECTOR_CLIP, Featurizer, Inputs
+from a3c.model.spaces import Leaf
+
+
+class PolicyGraph(nn.Module):
+    """It takes the tensors of `examples`, in order, and returns those of `output_names`.
+
+    The state is one float32 vector, all zeros at an episode's start: a 1 once the episode is under way, the core's
+    state, the previous action's features, and each part of the previous observation.
+    """
+
+    def __init__(self, blueprint: Blueprint, featurizer: Featurizer, model: Model) -> None:
+        super().__init__()
+        self.model, self._featurizer, self._network = model, featurizer, blueprint.network
+        codec, parts = featurizer.actions, featurizer.parts
+        self._sizes = [1, model.state_size, (codec.options + codec.reals) * bool(self._network.previous_action)]
+        for part in parts:
+            self._sizes.append((sum(part.leaf.counts) if part.one_hot else part.leaf.size) * (featurizer.copies - 1))
+        self.examples = dict(zip(_names([p.leaf for p in parts]), (_example(p.leaf) for p in parts), strict=True))
+        self.examples["state"] = torch.zeros(sum(self._sizes))
+        if self._network.previous_reward:
+            self.examples["reward"] = torch.zeros(())
+        if blueprint.interface.masked and codec.choices:
+            self.examples["mask"] = torch.ones(codec.options, dtype=torch.bool)
+        self.output_names = [*_names([leaf for leaf in codec.leaves if leaf.size]), "next_state"]
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        featurizer, given = self._featurizer, dict(zip(self.examples, tensors, strict=True))
+        ends = np.cumsum(self._sizes).tolist()
+        pieces = [given["state"][end - size : end] for size, end in zip(self._sizes, ends, strict=True)]
+        under_way, core, previous_action, *previous = pieces
+        columns, images, remembered = [], [], []
+        for index, part in enumerate(featurizer.parts):
+            if part.axes is None:
+                present = self._vector(index, tensors[index].double().flatten())
+                columns += [present, previous[index]]
+            else:
+                present = tensors[index].float().permute(part.axes).reshape(part.shape)
+                images.append(self._image(index, present, previous[index], under_way)[None])
+            if featurizer.copies == 2:
+                remembered.append(present.flatten())
+        columns.append(previous_action)
+        if "reward" in given:
+            reward = given["reward"].double() / _constant(featurizer.normalizer.reward_size)
+            columns.append(reward.clamp(-VECTOR_CLIP, VECTOR_CLIP).float() * under_way)
+
+        outputs, _, core = self.model.act(Inputs(_joined(columns)[None], tuple(images)), core[None])
+        actions, features = self._actions(outputs[0], given.get("mask"))
+        kept = [torch.ones(1), core[0], *(features if self._network.previous_action else ()), *remembered]
+        return *actions, _joined(kept)
+
+    def _vector(self, index: int, values: Tensor) -> Tensor:
+        part, normalizer = self._featurizer.parts[index], self._featurizer.normalizer
+        if part.one_hot:
+            return _one_hot(values - _constant(part.leaf.low.ravel()), part.leaf.counts)
+        if index in normalizer.columns:
+            values = (values - _constant(normalizer.shifts[index])) * _constant(normalizer.gains[index])
+            values = values.clamp(-VECTOR_CLIP, VECTOR_CLIP)
+        return values.float()
+
+    def _image(self, index: int, pixels: Tensor, previous: Tensor, under_way: Tensor) -> Tensor:
+        normalizer = self._featurizer.normalizer
+        image = pixels - _constant(normalizer.shifts[index], np.float32)
+        if len(previous):
+            image = torch.cat([image, (pixels - previous.view(pixels.shape)) * under_way], -1)
+        image = image * normalizer.gains[index]
+        return image.clamp(-IMAGE_CLIP, IMAGE_CLIP) if index in normalizer.columns else image
+
+    def _actions(self, outputs: Tensor, mask: Tensor | None) -> tuple[list[Tensor], list[Tensor]]:
+        """A tensor for each leaf of the action, and the action's features."""
+        codec, distribution = self._featurizer.actions, self.model.distribution
+        encoded, features = [], []
+        if codec.choices:
+            logits = outputs[: codec.options]
+            logits = logits if mask is None else logits.masked_fill(~mask, -math.inf)
+            spans = zip(codec.offsets.tolist(), codec.counts, strict=True)
+            encoded.append(torch.stack([logits[start : start + count].argmax() for start, count in spans]).double())
+            features.append(_one_hot(encoded[0], codec.counts))
+        if codec.reals:
+            reals, reach = distribution.gaussian(outputs)[0], _constant(codec.reach, np.float32)
+            reals = reals.tanh() if distribution.squashed else reals
+            encoded.append(reals.double())
+            features.append(reals.maximum(-reach).minimum(reach))
+        vector, actions = _joined(encoded), []
+        for leaf, span in zip(codec.leaves, codec.columns, strict=True):
+            if leaf.size:
+                low, high = leaf.low.ravel().astype(np.float64), leaf.high.ravel().astype(np.float64)
+                if box := codec.boxes.get(leaf.path):
+                    values = vector[span] * _constant(box.scale) + _constant(box.centre)
+                    values = values.round() if box.whole else values
+                    values = values.maximum(_constant(low.clip(*box.castable)))
+                    values = values.minimum(_constant(high.clip(*box.castable)))
+                else:
+                    values = vector[span] + _constant(low)
+                actions.append(values.to(_example(leaf).dtype).reshape(leaf.shape))
+        return actions, features
+
+
+def _one_hot(indices: Tensor, counts: list[int]) -> Tensor:
+    owners = _constant(np.repeat(np.arange(len(counts)), counts), np.int64)
+    options = _constant(np.concatenate([np.arange(count) for count in counts]), np.int64)
+    return (indices.long().index_select(0, owners) == options).float()
+
+
+def _joined(vectors: list[Tensor]) -> Tensor:
+    return torch.cat([vector for vector in vectors if len(vector)] or [torch.zeros(0)])
+
+
+def _constant(values: Any, dtype: Any = np.float64) -> Tensor:
+    return torch.from_numpy(np.array(values, dtype))
+
+
+def _example(leaf: Leaf) -> Tensor:
+    return torch.from_numpy(np.zeros(leaf.shape, leaf.dtype))
+
+
+def _names(leaves: list[Leaf]) -> list[str]:
+    """`observation['arm'][0]` becomes `observation.arm.0`, unless two leaves would then share a name."""
+    names = [".".join([leaf.path.partition("[")[0], *map(str, leaf.keys)]) for leaf in leaves]
+    return names if len(set(names)) == len(names) else [leaf.path for leaf in leaves]

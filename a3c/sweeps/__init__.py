@@ -1,0 +1,1 @@
+"""`a3c sweep`: many seeds and settings, through Ray Tune."""
