@@ -25,21 +25,26 @@ ROWS = {
     "mountain-car": Row("MountainCarContinuous-v0", ("ppo", "sac", "td3"), 90, misses_allowed=1),
     "hybrid-action": Row(HybridAction, ("a3c", "ppo", "sac"), 0.9 * HybridAction.optimum),
 }
-_HYBRID_STEPS = {"a3c": 250_000, "ppo": 150_000, "sac": 5000}  # it has no preset to set a limit
+# It has no preset. Its agent cannot see an episode's end coming, and at a long horizon that noise drowns SAC's critics.
+_HYBRID: dict[str, tuple[Any, int]] = {
+    "a3c": ("a3c", 250_000),
+    "ppo": ("ppo", 150_000),
+    "sac": (a3c.SAC(gamma=0.5), 4000),
+}
 
 
 def main(
     tasks: tuple[str, ...] = tuple(ROWS),
     algorithms: tuple[str, ...] = ("a3c", "ppo", "sac", "td3"),
-    seeds: tuple[int, ...] = (101, 102, 103, 104, 105),
+    seeds: tuple[int, ...] = (201, 202, 203, 204, 205),
 ) -> None:
     results = []
     with measure.scratch():
         for name in tasks:
             row = ROWS[name]
             for algorithm in (each for each in row.algorithms if each in algorithms):
-                steps = _HYBRID_STEPS[algorithm] if row.env is HybridAction else None
-                runs = [a3c.train(row.env, algorithm, seed=seed, steps=steps, quiet=True) for seed in seeds]
+                config, steps = _HYBRID[algorithm] if row.env is HybridAction else (algorithm, None)
+                runs = [a3c.train(row.env, config, seed=seed, steps=steps, quiet=True) for seed in seeds]
                 scores = [a3c.evaluate(run.policy, episodes=50).mean for run in runs]
                 line = (
                     f"{name}, {algorithm}: median {statistics.median(scores):.4g}, worst {min(scores):.4g} "

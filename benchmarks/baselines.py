@@ -31,13 +31,17 @@ def main(algorithm: str, env_id: str, seed: int, target: float, steps: int) -> N
     model = getattr(sb3, algorithm)("MlpPolicy", env, seed=seed, device="cpu", **zoo[algorithm])
     returns: list[float] = []
 
+    first_update: list[tuple[float, int]] = []
+
     def go_on(local: dict[str, Any], _: Any) -> bool:
+        if model._n_updates and not first_update:
+            first_update.append((time.monotonic(), model._n_updates))
         returns.extend(info["episode"]["r"] for info in local["infos"] if "episode" in info)
         return len(returns) < 20 or statistics.fmean(returns[-20:]) < target
 
-    began = time.monotonic()
     model.learn(steps, callback=go_on)
-    print(statistics.fmean(returns[-20:]), model._n_updates / (time.monotonic() - began))
+    began, updates = first_update[0]
+    print(statistics.fmean(returns[-20:]), (model._n_updates - updates) / (time.monotonic() - began))
 
 
 if __name__ == "__main__":

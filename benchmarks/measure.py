@@ -2,9 +2,13 @@
 
 import contextlib
 import csv
+import itertools
+import json
 import multiprocessing
 import os
 import platform
+import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -56,18 +60,40 @@ def wait_for(trainer: a3c.Trainer, condition: Callable[[a3c.Progress], Any], sec
     return progress
 
 
-def speed(trainer: a3c.Trainer, seconds: float) -> float:
-    """Steps a second over the next `seconds`."""
+def speed(trainer: a3c.Trainer, seconds: float, count: str = "steps") -> float:
+    """Steps, or updates, a second over the next `seconds`."""
     stale = trainer.progress().seconds
     first = wait_for(trainer, lambda progress: progress.seconds > stale)
     time.sleep(seconds)
     last = trainer.progress()
-    return (last.steps - first.steps) / (last.seconds - first.seconds)
+    return (getattr(last, count) - getattr(first, count)) / (last.seconds - first.seconds)
 
 
 def episodes(run_dir: str | os.PathLike[str]) -> list[dict[str, float]]:
     with open(Path(run_dir, "episodes.csv"), newline="") as file:
         return [{name: float(value) for name, value in row.items()} for row in csv.DictReader(file)]
+
+
+def evaluate_on_all_cores(run_dir: Path, episodes: int) -> float:
+    """The mean return of the saved policy, reloaded in new processes, from the seeds 0, 1, 2 and so on."""
+    count = min(usable_cores(), episodes)
+    bounds = [episodes * share // count for share in range(count + 1)]
+    command = [sys.executable, "-m", "a3c", "eval", str(run_dir), "--json"]
+    one_thread = {**os.environ, "OMP_NUM_THREADS": "1"}
+    players = [
+        subprocess.Popen(
+            [*command, f"--seed={start}", f"--episodes={end - start}"], stdout=subprocess.PIPE, env=one_thread
+        )
+        for start, end in itertools.pairwise(bounds)
+    ]
+    return sum(sum(json.loads(player.communicate()[0])["returns"]) for player in players) / episodes
+
+
+def keep_logs(run_dir: Path, place: Path) -> None:
+    """All that a curve is drawn from."""
+    place.mkdir(parents=True, exist_ok=True)
+    for name in ("config.json", "episodes.csv", "evaluations.csv", "summary.json"):
+        shutil.copy(run_dir / name, place)
 
 
 def verdict(what: str, met: bool) -> bool:

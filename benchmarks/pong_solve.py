@@ -2,7 +2,7 @@
 
 import json
 import shlex
-import shutil
+import statistics
 import subprocess
 import sys
 import time
@@ -10,37 +10,51 @@ from pathlib import Path
 
 import tyro
 
-import a3c
 from a3c.settings.machine import usable_cores
 from benchmarks import measure
 from benchmarks.emulator import bare_emulators
 
+_MOST_COST = {"a3c": 1.7, "ppo": 1.0}  # millions
 
-def main(seeds: tuple[int, ...] = (101, 102, 103), command: str | None = None, keep: Path | None = None) -> None:
+
+def main(
+    algorithm: str = "a3c",
+    seeds: tuple[int, ...] = (201, 202, 203, 204, 205),
+    workers: int | None = None,
+    sticky: bool = False,
+    command: str | None = None,
+    keep: Path | None = None,
+) -> None:
     """
     Args:
+        sticky: play ALE/Pong-v5, where a quarter of the frames repeat the action before.
         command: in place of run_pong.py; an installed `a3c train PongNoFrameskip-v4`, say.
         keep: a folder that receives each seed's logs.
     """
-    words = shlex.split(command) if command else [sys.executable, str(measure.ROOT / "run_pong.py")]
-    keep, results = keep and keep.absolute(), []
+    words = [sys.executable, str(measure.ROOT / "run_pong.py")]
+    if sticky or command:
+        words = shlex.split(command) if command else [sys.executable, "-m", "a3c", "train", "ALE/Pong-v5"]
+    words += ["--algorithm", algorithm, "--steps", "3e6", "--target-return", "18"]
+    words += ["--workers", str(workers)] if workers else []
+    keep, results, costs = keep and keep.absolute(), [], []
     with measure.scratch(), bare_emulators(usable_cores()) as limit:
         for seed in seeds:
             folder, before, began = Path(f"seed-{seed}"), limit(3), time.monotonic()
-            flags = ["--seed", str(seed), "--run-dir", str(folder), "--steps", "2e6", "--target-return", "18"]
-            subprocess.run([*words, *flags], check=True)
+            subprocess.run([*words, "--seed", str(seed), "--run-dir", str(folder)], check=True)
             seconds, emulator = time.monotonic() - began, (before + limit(3)) / 2
+            costs.append(seconds * emulator / 1e6)
             summary = json.loads((folder / "summary.json").read_text())
-            reloaded = a3c.evaluate(folder, episodes=10).mean
+            reloaded = measure.evaluate_on_all_cores(folder, episodes=10)
             line = (
                 f"seed {seed}: mean {summary['mean_return']:.2f} at {summary['steps']:,} steps, {seconds:.0f} s, "
-                f"emulator {emulator:,.0f}/s, cost {seconds * emulator / 1e6:.2f}M; reloaded {reloaded:.1f}"
+                f"emulator {emulator:,.0f}/s, cost {costs[-1]:.2f}M; reloaded {reloaded:.1f}"
             )
             results.append(measure.verdict(line, summary["stop_reason"] == "target" and reloaded >= 16))
             if keep:
-                (keep / folder).mkdir(parents=True, exist_ok=True)
-                for name in ("episodes.csv", "evaluations.csv", "summary.json"):
-                    shutil.copy(folder / name, keep / folder)
+                measure.keep_logs(folder, keep / folder)
+    if not (workers or sticky):
+        median, most = statistics.median(costs), _MOST_COST[algorithm]
+        results.append(measure.verdict(f"the median cost is {median:.2f}M (at most {most}M)", median <= most))
     sys.exit(not all(results))
 
 

@@ -40,7 +40,7 @@ def main(rounds: int = 10, seconds: float = 8, workers: int | None = None, devic
     largest = max(map(max, memory))
     print(f"training {statistics.fmean(training):,.0f}/s, emulator {statistics.fmean(limits):,.0f}/s; {shares}")
     results = [
-        measure.verdict(f"training runs at {ratio:.0%} of the emulator (at least 40%)", ratio >= 0.4),
+        measure.verdict(f"training runs at {ratio:.0%} of the emulator (at least 50%)", ratio >= 0.5),
         measure.verdict(f"the largest worker has {largest:.0f} MB (under 400)", largest < 400),
         measure.verdict(f"it grew by {growth:.1%} (under 5%)", growth < 0.05),
     ]

@@ -31,12 +31,29 @@ def _timed(*arguments: object) -> tuple[float, str]:
     return time.monotonic() - began, output
 
 
-def main(algorithms: tuple[str, ...] = tuple(_PAIRS), seeds: tuple[int, ...] = (101, 102, 103)) -> None:
+def _compare_updates(seeds: tuple[int, ...]) -> bool:
+    """SAC's updates a second with their network and batch."""
+    config, network = a3c.SAC(batch_size=256, updates_per_step=1, warmup_steps=100), a3c.Network(hidden_size=256)
+    ours, theirs = [], []
+    for seed in seeds:
+        with a3c.Trainer("Pendulum-v1", config, network=network, seed=seed, eval_every=None, quiet=True) as trainer:
+            measure.wait_for(trainer, lambda progress: progress.updates > 200)  # every learner has started
+            ours.append(measure.speed(trainer, 10, "updates"))
+        theirs.append(float(_timed(baselines.__file__, "SAC", "Pendulum-v1", seed, 0, 900)[1].split()[1]))
+        print(f"seed {seed}: {ours[-1]:.0f} updates a second against {theirs[-1]:.0f}")
+    ratio = statistics.median(ours) / statistics.median(theirs)
+    return measure.verdict(f"sac updates {ratio:.2f} times as fast (at least 2)", ratio >= 2)
+
+
+def main(comparisons: tuple[str, ...] = (*_PAIRS, "updates"), seeds: tuple[int, ...] = (201, 202, 203)) -> None:
     results = []
     with measure.scratch():
-        for name in algorithms:
+        for name in comparisons:
+            if name == "updates":
+                results.append(_compare_updates(seeds))
+                continue
             rival, env, target, budget, goal = _PAIRS[name]
-            ours, theirs, their_rates = [], [], []
+            ours, theirs = [], []
             for seed in seeds:
                 folder = Path(f"{name}-{seed}")
                 flags = (
@@ -44,23 +61,12 @@ def main(algorithms: tuple[str, ...] = tuple(_PAIRS), seeds: tuple[int, ...] = (
                 )
                 ours.append(_timed("-m", "a3c", "train", env, *flags.split())[0])
                 seconds, output = _timed(baselines.__file__, rival, env, seed, target, budget)
-                reached, rate = map(float, output.split())
+                reached = float(output.split()[0])
                 theirs.append(seconds)
-                their_rates.append(rate)
                 own = json.loads((folder / "summary.json").read_text())["mean_return"]
                 print(f"seed {seed}: {name} {own:.1f} in {ours[-1]:.1f} s; {rival} {reached:.1f} in {seconds:.1f} s")
             ratio = statistics.median(theirs) / statistics.median(ours)
             results.append(measure.verdict(f"{name} is {ratio:.2f} times sooner (at least {goal})", ratio >= goal))
-            if name == "sac":
-                config = a3c.SAC(batch_size=256, updates_per_step=1, warmup_steps=100)
-                same = a3c.train(
-                    env, config, network=a3c.Network(hidden_size=256), seconds=15, eval_every=None, quiet=True
-                )
-                rate, their_rate = same.updates / same.seconds, statistics.median(their_rates)
-                line = f"with their network and batch, {rate:.0f} updates a second against {their_rate:.0f}"
-                results.append(
-                    measure.verdict(f"{line}: {rate / their_rate:.2f} times (at least 2)", rate >= 2 * their_rate)
-                )
     sys.exit(not all(results))
 
 
