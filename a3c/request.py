@@ -14,7 +14,8 @@ from a3c.settings.run import Run
 def settings_of(given: dict[str, Any]) -> dict[str, Any]:
     """Parsed flags, over the file that `--config` names, as Python values."""
     given = dict(given)
-    path, values = given.pop("config", None), {}
+    path = given.pop("config", None)
+    values: dict[str, Any] = {}
     for config in CONFIGS:
         values |= flags.take(given, config)
     values = with_file(path, values | given) if path else values | given

@@ -3,6 +3,7 @@
 Without it, the batch calls the emulators directly: no action decoding, no checks, no masks, no `info`.
 """
 
+import contextlib
 import statistics
 import sys
 import time
@@ -31,8 +32,8 @@ def _step_pong_only(batch: EnvBatch, actions: Any) -> None:
 
 def main() -> None:
     keep_freed_memory()
-    with measure.scratch():
-        setup = NewRun("PongNoFrameskip-v4", a3c.A3C(), {"backend": "inline", "workers": 1, "seed": 0}).set_up()
+    with measure.scratch(), contextlib.ExitStack() as held:
+        setup = NewRun("PongNoFrameskip-v4", a3c.A3C(), {"backend": "inline", "workers": 1, "seed": 0}).set_up(held)
         worker = Worker(setup.plan, 0, 0, setup.shared, types.SimpleNamespace(send=id, full=False))
         ratios = []
         for pair in range(_PAIRS):
@@ -45,7 +46,6 @@ def main() -> None:
                 worker.turn()
                 seconds[general] = time.perf_counter() - began
             ratios.append(seconds[False] / seconds[True])
-        setup.folder.release()
     loss = 1 - statistics.median(ratios)
     sys.exit(
         not measure.verdict(f"steps a second fall by {loss:.1%}, the median of {_PAIRS} pairs (under 3%)", loss < 0.03)

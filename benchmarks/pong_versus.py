@@ -32,7 +32,7 @@ def theirs(seconds: float) -> float:
     return float(subprocess.check_output([sys.executable, nature.__file__, str(seconds)]))
 
 
-_THEIR_RECIPE = {
+_THEIR_RECIPE: dict[str, Any] = {
     "env": nature.make_env,
     "algorithm": a3c.A3C(rollout_length=5, rewards="clip"),
     "network": a3c.Network(encoder=nature.make_encoder, core=None, normalize_observations=False),
@@ -47,7 +47,7 @@ _CONTESTANTS: dict[str, Callable[[float], float]] = {
     "1 worker": functools.partial(ours, workers=1),
     "2 workers on Ray": functools.partial(ours, workers=2, backend="ray"),
 }
-_COMPARISONS = {
+_COMPARISONS: dict[str, list[tuple[str, str, float | None]]] = {
     "a2c": [("defaults", "A2C", 5), ("A2C's network and input", "A2C", None)],
     "workers": [("2 workers", "1 worker", 1.85)],
     "ray": [("2 workers on Ray", "2 workers", 0.75)],

@@ -2,6 +2,10 @@ from benchmarks.sealing import seal
 
 seal()  # first, while there is one thread
 
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # tests run side by side, and waiting threads spin
+
 import hypothesis
 import pytest
 import torch

@@ -19,9 +19,15 @@ from a3c.planning import NewRun
 from a3c.runtime import process_state
 from a3c.runtime.learner import Learner
 from a3c.runtime.worker import Worker
+from a3c.settings.algorithms import ALGORITHMS
 
 ROOT = Path(__file__).parents[1]
 QUICK = {"seed": 1, "workers": 1, "eval_every": None, "quiet": True}
+
+
+def light(name):
+    """An algorithm by name, with few updates if it is one whose updates would take most of a test's time."""
+    return ALGORITHMS[name](learners=1, updates_per_step=0.125, batch_size=32) if name in ("sac", "td3") else name
 
 
 def train_inline(env, algorithm="a3c", **settings):

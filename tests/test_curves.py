@@ -116,6 +116,13 @@ def test_stable_baselines_monitor_files_plot_alone_or_merged_by_time():
     ]
 
 
+@pytest.mark.parametrize("error", ["#DIV/0!", "#N/A", "#NAME?", "####"])
+def test_a_spreadsheets_error_is_no_comment(error):
+    Path("monitor.csv").write_text(f"r,l,t\n# a remark\n{error},10,1.0\n3.0,30,5.0\n")
+    with pytest.raises(a3c.ConfigError, match=r"line 3: r .* is not a number"):
+        read_curve("monitor.csv")
+
+
 def test_the_diagnostics_sheet_shows_the_metrics_log(capsys):
     run_dir = train_inline(Clock, "ppo", steps=1100).run_dir
     panels = {panel.get_title("left"): panel for panel in a3c.plot(run_dir, diagnostics=True).axes}

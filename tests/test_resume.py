@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from fakes import Clock, Dial
-from support import QUICK, ROOT, checkpoint, column, contents, read_json, rows, train_inline, train_spawned
+from support import QUICK, ROOT, checkpoint, column, contents, light, read_json, rows, train_inline, train_spawned
 
 import a3c
 from a3c.cli import main
@@ -20,7 +20,7 @@ def resume(run_dir, **settings):
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_c5_a_resume_continues_everything(algorithm):
-    first = train_inline(Dial, algorithm, steps=2000, schedule_steps=4000, eval_every=1000, envs_per_worker=2)
+    first = train_inline(Dial, light(algorithm), steps=2000, schedule_steps=4000, eval_every=1000, envs_per_worker=2)
     folder = first.run_dir
     before = checkpoint(folder)
     logs = {name: rows(folder, name) for name in ("episodes", "evaluations", "metrics")}

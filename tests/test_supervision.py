@@ -15,6 +15,7 @@ from support import (
     children_of,
     column,
     is_running,
+    light,
     read_json,
     rows,
     run_python,
@@ -43,7 +44,7 @@ class ThreeFaults(Faulty):
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_c1_a_failed_worker_is_replaced_while_the_other_goes_on(algorithm):
     settings = {**QUICK, "workers": 2, "envs_per_worker": 1, "env_timeout": 2, "seconds": 200}
-    with a3c.Trainer(ThreeFaults, algorithm, **settings) as trainer:
+    with a3c.Trainer(ThreeFaults, light(algorithm), **settings) as trainer:
         wait_until(lambda: trainer.progress().restarts == 3, 120)
         wait_until(lambda: column(trainer.run_dir, "worker").count(0) > 10)  # its first three lives had 6
     assert trainer.wait().restarts == read_json(trainer.run_dir, "summary")["restarts"] == 3

@@ -1,6 +1,7 @@
 """Joining a Ray cluster, or starting one that keeps to this machine."""
 
 import contextlib
+import importlib
 import logging
 import os
 import secrets
@@ -13,6 +14,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from a3c.errors import ConfigError
 from a3c.records.files import writing
@@ -52,7 +54,7 @@ def connected(address: str | None, quiet: bool) -> Iterator[dict[str, float]]:
 def _connect(address: str | None, quiet: bool, stack: contextlib.ExitStack) -> None:
     import ray
 
-    options = {"logging_level": logging.ERROR, "log_to_driver": not quiet}
+    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": not quiet}
     with _hooks_kept(), warnings.catch_warnings(action="ignore"):
         if address is None:
             home = stack.enter_context(kept_to_this_machine())
@@ -135,10 +137,9 @@ def environment(settings: dict[str, str]) -> Iterator[None]:
 
 def _reread_settings() -> None:
     """Ray's native side read RAY_AUTH_MODE when it was imported, and its token when it first connected."""
-    from ray import _raylet
-
-    _raylet.Config.initialize("")
-    _raylet.AuthenticationTokenLoader.instance().reset_cache()
+    native = importlib.import_module("ray._raylet")
+    native.Config.initialize("")
+    native.AuthenticationTokenLoader.instance().reset_cache()
 
 
 def _token_file() -> Path:

@@ -82,13 +82,12 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
         every = self.options["full_action_space"]
         self._actions = self.ale.getLegalActionSet() if every else self.ale.getMinimalActionSet()
         height, width = self.ale.getScreenDims()
-        self._screens = np.zeros((2, height, width), np.uint8)
+        self._screens_shape = (2, height, width)
         top, bottom = self.options["rows"] or (0, height)
         shrink = self.options["shrink"]
         if not 0 <= top <= bottom - shrink <= height - shrink:
             raise ConfigError(f"rows must be a first and an end row within 0 to {height}, not {top}, {bottom}.")
-        self._before, self._last = self._screens
-        self._kept = self._screens[:, top + (bottom - top) % shrink : bottom]
+        self._kept_rows = slice(top + (bottom - top) % shrink, bottom)
         rows = (bottom - top) // shrink
         self._halves = [(width // shrink << left, rows << left) for left in reversed(range(_HALVINGS[shrink]))]
         self._lives = 0
@@ -109,18 +108,22 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
             if self.ale.game_over():
                 self.ale.reset_game()
         self._lives = self.ale.lives()
-        self.ale.getScreen(self._before)
-        return self._observation(), {"lives": self._lives}
+        screens = np.empty(self._screens_shape, np.uint8)
+        self.ale.getScreen(screens[0])
+        return self._observation(screens), {"lives": self._lives}
 
     def step(self, action: int) -> tuple[NDArray[np.uint8], float, bool, bool, dict[str, Any]]:
         ale, code = self.ale, self._actions[action]
         reward = ale.act(code) + ale.act(code) + ale.act(code)
-        ale.getScreen(self._before)
+        # Allocated anew, this is the memory that the env before has just used, and is still in the cache.
+        screens = np.empty(self._screens_shape, np.uint8)
+        ale.getScreen(screens[0])
         reward += ale.act(code)
         lives, before = ale.lives(), self._lives
         self._lives = lives
         info = {"lives": lives, "life_lost": lives < before}
-        return self._observation(), float(reward), ale.game_over(with_truncation=False), ale.game_truncated(), info
+        over, cut = ale.game_over(with_truncation=False), ale.game_truncated()
+        return self._observation(screens), float(reward), over, cut, info
 
     def render(self) -> Any:
         return self.ale.getScreenRGB() if self.render_mode else None
@@ -128,12 +131,14 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
     def close(self) -> None:
         vars(self).pop("ale", None)  # ale-py complains at length about an emulator that is still alive at exit
 
-    def _observation(self) -> NDArray[Any]:
-        self.ale.getScreen(self._last)
+    def _observation(self, screens: NDArray[np.uint8]) -> NDArray[Any]:
+        """`screens` holds the frame before, and has room for this one."""
+        self.ale.getScreen(screens[1])
+        kept = screens[:, self._kept_rows]
         # The console codes a pixel as four bits of hue, then four of luminance. Swapped, they are a shade of grey
         # that differs for every colour, at a fifth of the cost of ALE's lookup.
-        greys = self._kept * 16  # NumPy multiplies bytes several times faster than it shifts them left
-        greys |= self._kept >> 4
+        greys = kept * 16  # NumPy multiplies bytes several times faster than it shifts them left
+        greys |= kept >> 4
         picture = np.maximum(greys[0], greys[1])  # some sprites flicker
         for size in self._halves:  # OpenCV halves twice in less than half the time that it takes to quarter
             picture = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)

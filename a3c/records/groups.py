@@ -17,8 +17,8 @@ class Group:
 
 
 def grouped(curves: list[Curve], separate: bool) -> list[Group]:
-    members: dict[object, list[Curve]] = {}
-    settings: dict[object, dict[str, Any]] = {}
+    members: dict[int | str, list[Curve]] = {}
+    settings: dict[int | str, dict[str, Any]] = {}
     for number, curve in enumerate(curves):
         found = None if separate else curve.settings()
         key = number if found is None else json.dumps(found, sort_keys=True)

@@ -126,7 +126,7 @@ class Recorder:
         self._saves.put(lambda: checkpoints.write(self._folder.best, content), replaces="best")
 
     def finish_files(self, summary: dict[str, Any]) -> None:
-        self._rows.put(lambda: self._events and self._events.close())
+        self._rows.put(lambda: self._events.close() if self._events else None)
         self._rows.close()
         self._saves.close()
         self._replays.close()

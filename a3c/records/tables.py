@@ -16,6 +16,7 @@ from a3c.records.files import read_text
 _SEPARATORS = (",", ";", "\t", "|")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
 _SPACING = str.maketrans({"\u2212": "-", **dict.fromkeys(" \u00a0\u202f\u2009_'\u2019")})
+_COMMENT = re.compile(r"#(?![A-Z/0#]+[!?]?$)")  # but not a spreadsheet's #DIV/0!, #N/A or ####
 _LONGEST_HEADER = 100_000
 _COUNTS = ("step", "length", "worker", "episodes", "capped", "updates", "l")
 
@@ -93,7 +94,7 @@ def read_table(path: Path, *layouts: tuple[str, ...]) -> Table:
     try:
         for row in reader:
             short = False
-            if not "".join(row).strip() or row[0].startswith("#") or row[:width] == titles:
+            if not "".join(row).strip() or _COMMENT.match(row[0]) or row[:width] == titles:
                 continue
             lines.append(header_line + reader.line_num)
             if len(row) != width:

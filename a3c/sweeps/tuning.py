@@ -38,11 +38,11 @@ def run_trials(
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     most_cores = max(1, *(node.get("CPU", 0) for node in nodes))
 
-    def resources(config: dict[str, Any]) -> dict[str, float]:
+    def resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
         job = jobs[config["trial"]]
         cores = min(job["workers"] + job.get("learners", 0), most_cores)
         on_gpu = "cuda" in job.get("device", "") + job.get("eval_device", "")
-        return {"cpu": cores, "gpu": cores / most_cores if on_gpu else 0}
+        return tune.PlacementGroupFactory([{"CPU": cores, "GPU": cores / most_cores if on_gpu else 0}])
 
     halving = ASHAScheduler("percent", "return", "max", max_t=100, grace_period=25, reduction_factor=2)
     trainable = tune.with_parameters(Trainable, luggage=luggage, jobs=[pickle.dumps(job) for job in jobs])
