@@ -21,7 +21,7 @@ class OnPolicyWorker:
         self.config, self.model, self.store, self.monitor = config, model, store, actor.monitor
         self.collector = Collector(actor, model, config.rollout_length)
         self.random = actor.random
-        self._whitener = Whitener(model) if config.whiten_gradients else None
+        self._whitener = Whitener(model, self.monitor.workers) if config.whiten_gradients else None
         self._acted_at = 0
         self._mean_square, self._rollouts = 0.0, 0
 

@@ -11,24 +11,27 @@ from torch import Tensor, nn
 _WIDEST_INPUT, _WIDEST_OUTPUT = 1024, 128  # wider sides would cost more than they save
 _NARROWEST_OUTPUT = 9  # a head's few outputs are no features, and one direction of logits has no gradient
 _DECAY, _DAMPING = 0.98, 0.003
-_WARM_UP, _SAMPLE_EVERY, _INVERT_EVERY = 10, 3, 100
+# In this worker's updates. With more than two workers, the weights move further in each, and the gaps shrink.
+_WARM_UP, _SAMPLE_EVERY, _INVERT_EVERY, _LEAST_INVERT_EVERY = 10, 3, 100, 20
 
 
 class Whitener:
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, workers: int) -> None:
         self._weights = [
             (weight, [_Side(size, weight.device) if wanted else None for size, wanted in _sides(weight)])
             for weight in model.parameters()
             if weight.requires_grad and weight.dim() in (2, 4) and weight.numel()
         ]
         self._updates = 0
+        self._sample_every = max(1, 2 * _SAMPLE_EVERY // max(2, workers))
+        self._invert_every = max(_LEAST_INVERT_EVERY, 2 * _INVERT_EVERY // max(2, workers))
 
     def apply(self) -> None:
         """G <- L^(-1/2) G R^(-1/2), in place, where L and R are running means of G G^T and G^T G."""
         self._updates += 1
         early = self._updates <= 4 * _WARM_UP
-        sample = early or self._updates % _SAMPLE_EVERY == 0
-        invert = self._updates % (_WARM_UP if early else _INVERT_EVERY) == 0
+        sample = early or self._updates % self._sample_every == 0
+        invert = self._updates % (_WARM_UP if early else self._invert_every) == 0
         for weight, (inputs, outputs) in self._weights:
             if weight.grad is None:
                 continue

@@ -7,6 +7,8 @@ ACTIVITIES: tuple[Activity, ...] = ("env", "acting", "learning", "waiting")
 
 
 class Monitor(Protocol):
+    workers: int  # in the whole run
+
     def stopping(self) -> bool:
         """Whether the run is over."""
 

@@ -17,6 +17,7 @@ class Reporter:
 
     def __init__(self, run: Run, slot: int, board: Board, outbox: Outbox) -> None:
         self._run, self._slot, self._board, self._outbox = run, slot, board, outbox
+        self.workers = run.workers or 1
         self._row = board.row(slot).data  # a memoryview is quicker than an array, element by element
         self._metrics = Metrics()
         self._activity: Activity | None = None
