@@ -111,15 +111,7 @@ _SMALL_LEARNER: Values = {
 _PRESETS: dict[str, dict[str, Values]] = {
     "pong": {
         "all": {"steps": 4_000_000, "schedule_steps": 1_000_000, "target_return": 18.0},
-        "ppo": {
-            "schedule_steps": 250_000,
-            "gamma": 0.98,
-            "gae_lambda": 0.85,
-            "learning_rate": 3e-3,
-            "learning_rate_floor": 0.35,
-            "entropy_floor": 0.03,
-            "previous_action": True,
-        },
+        "ppo": {"schedule_steps": 500_000},
     },
     "CartPole-v1": {
         "all": {**_FULLY_OBSERVED, "steps": 500_000, "target_return": 475.0},
