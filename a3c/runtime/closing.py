@@ -31,7 +31,8 @@ def advice(plan: Plan, spent: Metrics) -> str | None:
                 "add learners, or set free_running=True."
             )
         return "Workers waited for the logs to be written: put run_dir on a faster disk."
-    if spent.sums["env"] > 0.5 * seconds and busy_cores < 0.5 * min(cores, run.workers):
+    # Idle cores alone prove nothing: other programs may have taken them.
+    if spent.sums["env"] > 0.75 * seconds and busy_cores < 0.5 * min(cores, run.workers):
         if run.env_threads or run.envs_per_worker == 1:
             return "The envs mostly wait: with env_threads=True, raise envs_per_worker to overlap more of them."
         return "The envs mostly wait, one after another: env_threads=True overlaps their waits."
