@@ -18,3 +18,10 @@ hypothesis.settings.load_profile("seeded")
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def no_closing_curve(request, monkeypatch):
+    """Drawing it takes longer than most of the tests' runs do."""
+    if request.path.stem not in ("test_api", "test_curves", "test_docs", "test_real_world_envs"):
+        monkeypatch.setattr("a3c.records.recorder.plot", lambda *_: None)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from clusters import two_nodes
-from fakes import Dial, Exclusive, Faulty
+from fakes import Exclusive, Faulty, Sleepy
 from support import QUICK, all_finite, checkpoint, column, read_json, wait_until
 
 import a3c
@@ -82,11 +82,11 @@ def test_stale_gradients_are_dropped_and_counted_and_a_dead_or_hung_actor_is_rep
     assert abs(summary["updates"] - summary["stale_gradients"] - adam_steps(trainer.run_dir).pop()) <= 2
 
 
-class Placed(Dial):
+class Placed(Sleepy):
     def __init__(self, index):
         import ray
 
-        super().__init__()
+        super().__init__(0.002)
         if ray.is_initialized():
             with open("places", "a") as places:
                 print(index, ray.get_runtime_context().get_node_id(), os.environ["HOME"], file=places)

@@ -69,7 +69,7 @@ def test_every_public_name_and_setting_is_documented():
 
 def test_links_lead_somewhere():
     for page in PAGES.values():
-        for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             target = page.parent / file if file else page
             assert target.exists(), (page.name, file)
             if anchor:

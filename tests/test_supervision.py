@@ -40,6 +40,10 @@ class ThreeFaults(Faulty):
         fault = next((name for name in ("raise", "exit", "hang") if not Path(name).exists()), "hang")
         super().__init__(fault, marker=fault, index=index)
 
+    def step(self, action):
+        time.sleep(0.005)  # leaves the cores to the worker that is starting
+        return super().step(action)
+
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_c1_a_failed_worker_is_replaced_while_the_other_goes_on(algorithm):
@@ -134,7 +138,8 @@ def test_c2_a_signal_during_a_save_leaves_a_checkpoint_and_nothing_else(number, 
         Path("dawdle").unlink()
         wait_until(lambda: not any(map(is_running, family)), 10)
         output, errors = process.communicate(timeout=10)
-    assert len(family) >= 4 and set(Path("/dev/shm").glob("torch_*")) <= segments
+    assert len(family) >= 4
+    wait_until(lambda: set(Path("/dev/shm").glob("torch_*")) <= segments, 2)  # another test's show for a moment
     assert a3c.load("run", "latest").act([0, 0])[0].shape == (1,)
     if number != 9:
         assert (output, errors) == ("interrupted\n", "")
