@@ -3,12 +3,10 @@
 import os
 
 import numpy as np
+import pygame
 from numpy.typing import NDArray
 
 from a3c.errors import ConfigError
-
-os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-import pygame
 
 _LEAST_HEIGHT = 600
 

@@ -1,7 +1,6 @@
 """One trial, inside one of Ray's workers: an ordinary run, whose progress Tune looks at."""
 
 import contextlib
-import json
 import math
 import pickle
 import time
@@ -14,6 +13,7 @@ from ray import tune
 import a3c
 from a3c.cluster.luggage import Luggage
 from a3c.errors import ConfigError
+from a3c.records.folder import RunFolder
 from a3c.request import arguments_of
 from a3c.settings.run import LIMITS
 
@@ -55,7 +55,7 @@ class Trainable(tune.Trainable):
         if not (Path(settings["run_dir"]).parent / MARKER).exists():
             raise ConfigError("a node cannot see the sweep's folder. Put --sweep-dir where every node has it mounted.")
         self._trainer = trainer = self._held.enter_context(a3c.Trainer(**arguments_of(settings)))
-        run = json.loads((trainer.run_dir / "config.json").read_bytes())["run"]
+        run = RunFolder(trainer.run_dir).read_config()["run"]
         self._limits = {name: run[name] for name in LIMITS if run[name]}
         return trainer
 
