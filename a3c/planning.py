@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import importlib
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -14,11 +13,13 @@ from a3c.experience.recipe import Recipe
 from a3c.model.interface import Interface
 from a3c.model.observations import layout_is_ambiguous, observation_parts
 from a3c.records.folder import RunFolder
-from a3c.runtime.imports import collector_paused
-from a3c.runtime.launchers import launcher_here
+from a3c.runtime.imports import import_the_engine
+from a3c.runtime.inline import InlineLauncher
+from a3c.runtime.launchers import early_launcher, launcher_here
 from a3c.runtime.messages import Probed
 from a3c.runtime.probe import run_probe
-from a3c.settings.algorithms import as_algorithm
+from a3c.runtime.roles import Launcher
+from a3c.settings.algorithms import OffPolicy, as_algorithm
 from a3c.settings.base import check_names
 from a3c.settings.extras import require_extra
 from a3c.settings.machine import usable_cores
@@ -51,6 +52,10 @@ class NewRun:
         if run.run_dir:
             RunFolder(run.run_dir).require_unused()
         _check_before_starting(run, self._recipes)
+
+    def launcher(self, held: contextlib.ExitStack) -> Launcher:
+        usual = 1 if isinstance(self._algorithm, OffPolicy) else usable_cores()
+        return early_launcher(self._run, self._run.workers or usual, held)
 
     def set_up(self, held: contextlib.ExitStack) -> "Setup":
         """`held` receives what must stay open until the run has ended."""
@@ -91,6 +96,9 @@ class ResumedRun:
         evaluated = Recipe.from_data(saved_eval_env, run.eval_env) if saved_eval_env else _eval_recipe(run, recipe)
         self._recipes = recipe, evaluated
         _check_before_starting(run, self._recipes)
+
+    def launcher(self, held: contextlib.ExitStack) -> Launcher:
+        return early_launcher(self._run, self._run.workers or 1, held)
 
     def set_up(self, held: contextlib.ExitStack) -> "Setup":
         with contextlib.ExitStack() as on_failure:
@@ -169,14 +177,11 @@ def _check_eval_env(run: Run, recipes: tuple[Recipe, Recipe], interface: Interfa
         interface.require(found, "eval_env", "Give it the training env's spaces.")
 
 
-def _import_the_engine() -> None:
-    with collector_paused():
-        importlib.import_module("a3c.runtime.supervisor")
-
-
 def _probe(run: Run, recipe: Recipe, index: int) -> Probed:
+    if recipe.atari:  # known to be harmless, so it is spared a process
+        return run_probe(InlineLauncher(), recipe, index, float("inf"), import_the_engine)
     if run.backend != "inline":  # torch is imported here while the child builds the env
-        return run_probe(launcher_here(run), recipe, index, run.start_timeout, _import_the_engine)
+        return run_probe(launcher_here(run), recipe, index, run.start_timeout, import_the_engine)
     from a3c.runtime import process_state
 
     with process_state.preserved():

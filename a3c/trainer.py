@@ -135,10 +135,11 @@ class Trainer:
 
     def _set_up(self) -> "Supervisor":
         with contextlib.ExitStack() as held:
+            here = self._request.launcher(held)
             setup = self._request.set_up(held)
             from a3c.runtime.supervisor import Supervisor
 
-            self._supervisor = Supervisor(setup)
+            self._supervisor = Supervisor(setup, here)
             self._held = held.pop_all()
         return self._supervisor
 

@@ -16,7 +16,8 @@ from multiprocessing.connection import Connection
 
 import psutil
 
-from a3c.runtime.imports import collector_paused
+from a3c.runtime import handover
+from a3c.runtime.imports import collector_paused, import_the_engine
 from a3c.runtime.messages import Finished, Message
 from a3c.runtime.roles import MOST_WAITING_MESSAGES, Role, failure_of
 
@@ -28,7 +29,8 @@ class Terminated(BaseException):
     """Raised where the child was when it was told to end, so that its traceback shows a hang."""
 
 
-def main(connection: Connection, pickled_shared: bytes) -> None:
+def main(connection: Connection, early: bool) -> None:
+    """An `early` child is started before its job is known, and spends the wait importing."""
     _guard_against_signals()
     keep_freed_memory()
     watcher = threading.Thread(target=_end_with_parent, daemon=True)
@@ -38,7 +40,10 @@ def main(connection: Connection, pickled_shared: bytes) -> None:
     failed = False
     try:
         with collector_paused():  # torch is imported here
-            shared, factory = pickle.loads(pickled_shared), pickle.loads(connection.recv_bytes())
+            if early:
+                import_the_engine()
+            shared, job = handover.receive(connection)
+            factory = pickle.loads(job)
             gc.freeze()  # spares the collector every walk over torch's modules, now and at exit
         with _terminable():
             role = factory(shared, outbox)

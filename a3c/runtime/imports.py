@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib
 from collections.abc import Iterator
 
 
@@ -15,3 +16,8 @@ def collector_paused() -> Iterator[None]:
     finally:
         if enabled:
             gc.enable()
+
+
+def import_the_engine() -> None:
+    with collector_paused():
+        importlib.import_module("a3c.runtime.crew")

@@ -11,13 +11,15 @@ import threading
 import time
 import types
 from collections.abc import Iterator
-from multiprocessing import reduction, resource_tracker
-from typing import Any
+from concurrent.futures import Future
+from multiprocessing import resource_tracker
+from multiprocessing.connection import Connection
 
 import cloudpickle
 import psutil
 
 from a3c.runtime import child
+from a3c.runtime.handover import Parcel
 from a3c.runtime.messages import Failed, Finished, Message, Ready
 from a3c.runtime.roles import RoleFactory
 
@@ -32,11 +34,19 @@ _spawning = threading.Lock()
 class LocalLauncher:
     def __init__(self) -> None:
         self._children: list[_Child] = []
+        self._early: dict[int, _Child] = {}
         self._inbox: queue.Queue[tuple[_Child, list[Message]]] = queue.Queue(maxsize=64)
         self._next_census = 0.0
 
+    def start_early(self, count: int) -> None:
+        """Spawns the processes of the first slots, so that they import torch while the caller does."""
+        for slot in range(count):
+            self._early[slot] = _Child(slot, self._inbox, early=True)
+
     def launch(self, slot: int, factory: RoleFactory, shared: object) -> None:
-        self._children.append(_Child(slot, cloudpickle.dumps(factory), shared, self._inbox))
+        job = Parcel((shared, cloudpickle.dumps(factory)))
+        self._children.append(self._early.pop(slot) if slot in self._early else _Child(slot, self._inbox, early=False))
+        self._children[-1].job.put(job)
 
     def poll(self, accept: bool) -> list[tuple[int, Message]]:
         if not accept:
@@ -76,11 +86,14 @@ class LocalLauncher:
                 each.expire()
 
     def close(self) -> None:
+        while self._early:
+            self._children.append(self._early.popitem()[1])
         self._census()
         for each in self._children:
             if not each.finished:
                 each.process.terminate()
                 each.expire()
+                each.job.put(None)
         while self._children:
             self.poll(accept=True)
 
@@ -102,22 +115,23 @@ class _Child:
     """A process, and a thread that reads its pipe: a child that is killed halfway through a message blocks
     only that thread."""
 
-    def __init__(
-        self, slot: int, job: bytes, shared: object, inbox: queue.Queue[tuple["_Child", list[Message]]]
-    ) -> None:
+    def __init__(self, slot: int, inbox: queue.Queue[tuple["_Child", list[Message]]], early: bool) -> None:
         self.slot, self.finished = slot, False
         self.failure: Failed | None = None
         self.descendants: set[psutil.Process] = set()
+        # Not an argument of the process: it may not be known yet, and `start` hangs on a large one if the child dies.
+        self.job: queue.SimpleQueue[Parcel | None] = queue.SimpleQueue()
         self._kill_at = self._abandon_at = float("inf")
-        self._delivering = False
-        context = multiprocessing.get_context("spawn")
-        self._connection, theirs = context.Pipe()
-        # Not a daemon, because a daemon may not start processes, and envs do.
-        self.process = context.Process(target=child.main, args=(theirs, _AsBytes(shared)), name=f"a3c-{slot}")
-        with theirs, _clean_spawn():
-            self.process.start()
-        self._reader = threading.Thread(target=self._read, args=(job, inbox), name="a3c reader", daemon=True)
-        self._reader.start()
+        self._reading, self._delivering, self._released = True, False, threading.Event()
+        spawned: Future[None] = Future()
+        self._thread = threading.Thread(target=self._keep, args=(spawned, inbox, early), name="a3c reader", daemon=True)
+        try:
+            self._thread.start()
+            spawned.result()
+        except BaseException:  # Ctrl-C, say: a child that gets no job ends by itself
+            self.job.put(None)
+            self._released.set()
+            raise
 
     def expire(self, seconds: float = _KILL_AFTER_SECONDS) -> None:
         """The process should end now, and is killed if it does not."""
@@ -134,31 +148,42 @@ class _Child:
             with contextlib.suppress(psutil.Error):
                 process.kill()
         self._abandon_at = now + 1 if self._delivering else min(self._abandon_at, now + 1)
-        return not self._reader.is_alive() or now >= self._abandon_at
+        return not self._reading or now >= self._abandon_at
 
     def release(self) -> None:
+        self._released.set()
+        if not self._reading:
+            self._thread.join()
         self.process.close()
 
-    def _read(self, job: bytes, inbox: queue.Queue[tuple["_Child", list[Message]]]) -> None:
-        with self._connection, contextlib.suppress(EOFError, OSError):
-            # Not an argument of the process: `start` hangs on large ones if the child dies early.
-            self._connection.send_bytes(job)
-            while True:
-                batch = self._connection.recv()
-                self._delivering = True
-                inbox.put((self, batch))
-                self._delivering = False
+    def _keep(self, spawned: Future[None], inbox: queue.Queue[tuple["_Child", list[Message]]], early: bool) -> None:
+        """This thread outlives the process, which on Linux is told to end when the thread that spawned it does."""
+        try:
+            connection = self._spawn(early)
+        except BaseException as error:
+            spawned.set_exception(error)
+            return
+        pid = self.process.pid or 0
+        spawned.set_result(None)
+        with connection, contextlib.suppress(EOFError, OSError):
+            if job := self.job.get():
+                job.send(connection, pid)
+                while True:
+                    batch = connection.recv()
+                    self._delivering = True
+                    inbox.put((self, batch))
+                    self._delivering = False
+        self._reading = False
+        self._released.wait()
 
-
-class _AsBytes:
-    """Arrives still pickled, so that the child imports torch only once it can report and obey. It is pickled
-    while the process starts, because only then do shared tensors' descriptors pass straight to it."""
-
-    def __init__(self, value: object) -> None:
-        self._value = value
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return bytes, (bytes(reduction.ForkingPickler.dumps(self._value)),)
+    def _spawn(self, early: bool) -> Connection:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        # Not a daemon, because a daemon may not start processes, and envs do.
+        self.process = context.Process(target=child.main, args=(theirs, early), name=f"a3c-{self.slot}")
+        with theirs, _clean_spawn():
+            self.process.start()
+        return ours
 
 
 def _death(code: int | None) -> Failed:

@@ -29,7 +29,7 @@ class Role(Protocol):
 
 
 # Called as factory(shared, outbox). It may hold the user's code, and travels by cloudpickle; `shared` holds
-# the shared memory, and must travel as an argument of the process.
+# the shared memory, and travels by multiprocessing's pickler, which keeps it shared.
 RoleFactory = Callable[..., Role]
 
 

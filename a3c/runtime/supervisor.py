@@ -12,9 +12,10 @@ from a3c.runtime import process_state
 from a3c.runtime.closing import advice, closing_lines
 from a3c.runtime.crew import Crew
 from a3c.runtime.hindsight import Hindsight
-from a3c.runtime.launchers import new_launcher
+from a3c.runtime.launchers import launcher_of
 from a3c.runtime.ledger import Ledger, time_shares
 from a3c.runtime.messages import Episode, Evaluated, Failed, Finished, Message, Metrics, Ready
+from a3c.runtime.roles import Launcher
 from a3c.runtime.setup import Setup
 from a3c.runtime.shared import checkpoint_of
 from a3c.settings.run import EPISODE_COLUMNS
@@ -40,11 +41,11 @@ class _Every:
 
 
 class Supervisor:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, here: Launcher) -> None:
         self._setup, self.plan, self._board = setup, setup.plan, setup.shared.board
         self.folder = setup.folder.path
         self._ledger = Ledger(setup.plan, self._board, setup.training, setup.best)
-        self._launcher = new_launcher(setup.plan)
+        self._launcher = launcher_of(setup.plan, here)
         self._crew = Crew(setup.plan, setup.shared, self._launcher, lambda: self._ledger.best)
         self._recorder = Recorder(setup.folder, setup.logs, setup.run, setup.plan.first_step)
         self._inline = setup.run.backend == "inline"

@@ -1,0 +1,45 @@
+"""Workers that are spawned before their job is known."""
+
+import os
+import socket
+import threading
+
+import pytest
+from fakes import Clock
+from support import QUICK, children_of, column, train_spawned, wait_until
+
+import a3c
+
+
+@pytest.fixture(autouse=True)
+def roomy_machine(monkeypatch):
+    monkeypatch.setattr("a3c.settings.machine.usable_cores", lambda: 2)
+    monkeypatch.setattr("a3c.settings.machine.free_memory", lambda: 2**34)
+
+
+class TellsItsProcess(Clock):
+    def step(self, action):
+        return *super().step(action)[:4], {"pid": os.getpid()}
+
+
+def test_the_early_process_becomes_the_worker_and_outlives_the_thread_that_started_the_run(monkeypatch):
+    early, probe = [], a3c.planning._probe
+    monkeypatch.setattr("a3c.planning._probe", lambda *given: early.extend(children_of()) or probe(*given))
+    trainer = a3c.Trainer(TellsItsProcess, seconds=4, info_keys=["pid"], max_restarts=0, **QUICK)
+    socket.setdefaulttimeout(0.5)  # as programs with web envs do
+    try:
+        (starter := threading.Thread(target=trainer.start)).start()
+        starter.join()
+        result = trainer.wait()
+    finally:
+        socket.setdefaulttimeout(None)
+    assert result.stop_reason == "seconds" and result.updates
+    assert set(column(result.run_dir, "pid")) == {process.pid for process in early}
+
+
+def test_a_refused_run_leaves_no_process_or_thread(capfd):
+    threads = set(threading.enumerate())
+    with pytest.raises(a3c.ConfigError, match=r"(?i)td3"):
+        train_spawned(Clock, "td3")
+    assert not children_of() and capfd.readouterr().err == ""
+    wait_until(lambda: set(threading.enumerate()) <= threads)
