@@ -11,7 +11,7 @@ import types
 from typing import Any
 
 import a3c
-from a3c.experience.batch import EnvBatch
+from a3c.experience.atari_batch import AtariBatch
 from a3c.planning import NewRun
 from a3c.runtime.child import keep_freed_memory
 from a3c.runtime.worker import Worker
@@ -20,11 +20,11 @@ from benchmarks import measure
 _PAIRS = 400
 
 
-def _step_pong_only(batch: EnvBatch, actions: Any) -> None:
+def _step_pong_only(batch: AtariBatch, actions: Any) -> None:
     batch.situation.advance(actions)
-    frames, batch.ended = batch.situation.observation[0], []
-    for row, action in enumerate(actions[:, 0].astype(int).tolist()):
-        frames[row], batch.rewards[row], over, _, _ = batch._handles[row].env.step(action)
+    batch.ended = []
+    for row, (reward, over, _, _) in enumerate(batch._emulate(actions[:, 0].astype(int).tolist())):
+        batch.rewards[row] = reward
         if over:
             batch.ended.append(row)
     batch._monitor.stepped(batch.count)

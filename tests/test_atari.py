@@ -18,8 +18,9 @@ class ThreeLives(ale_py.ALEInterface):
     def reset_game(self):
         self.frames, self.started = 0, False
 
-    def getScreen(self, screen):
+    def getScreen(self, *screen):
         self.started = True  # the no-ops are over
+        return 0
 
     def act(self, action):
         self.frames += self.started

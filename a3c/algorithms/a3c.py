@@ -7,6 +7,7 @@ from a3c.experience.collector import Rollout
 
 class A3CWorker(OnPolicyWorker):
     METRICS = ("policy_loss", "value_loss", "entropy")
+    PULLS_WHILE_LEARNING = False
 
     def learn(self, rollout: Rollout) -> None:
         advantages, targets = self.advantages_and_targets(rollout)
@@ -15,6 +16,6 @@ class A3CWorker(OnPolicyWorker):
 
         policy = policy_gradient_loss(log_probabilities, advantages)
         value = value_loss(values, targets)
-        entropy = entropies.mean()
-        loss = policy + self.config.value_coefficient * value - self.exploration_bonus(entropy, outputs, rollout.masks)
-        self.push(loss, {"policy_loss": policy, "value_loss": value, "entropy": entropy})
+        bonus = self.exploration_bonus(entropies, outputs, values, rollout.masks)
+        loss = policy + self.config.value_coefficient * value - bonus
+        self.push(loss, {"policy_loss": policy, "value_loss": value, "entropy": entropies.mean()})

@@ -15,11 +15,12 @@ from a3c.model.actor_critic import ActorCritic
 
 class OnPolicyWorker:
     METRICS: tuple[str, ...]
+    PULLS_WHILE_LEARNING: bool
 
     def __init__(self, config: Any, model: ActorCritic, store: Store, actor: Actor) -> None:
         """`config` is an `OnPolicy` with no unset field."""
         self.config, self.model, self.store, self.monitor = config, model, store, actor.monitor
-        self.collector = Collector(actor, model, config.rollout_length)
+        self.collector = Collector(actor, model, config.rollout_length, keep_maps=not self.PULLS_WHILE_LEARNING)
         self.random = actor.random
         self._whitener = Whitener(model, self.monitor.workers) if config.whiten_gradients else None
         self._acted_at = 0
@@ -53,12 +54,16 @@ class OnPolicyWorker:
             advantages /= math.sqrt(self._mean_square) + 1e-4
         return advantages.to(rollout.actions.device), targets.to(rollout.actions.device)
 
-    def exploration_bonus(self, entropy: Tensor, outputs: Tensor, masks: Tensor | None) -> Tensor:
+    def exploration_bonus(self, entropies: Tensor, outputs: Tensor, values: Tensor, masks: Tensor | None) -> Tensor:
+        """One number, from arguments that begin with [T, B]."""
         config, distribution = self.config, self.model.distribution
-        bonus = config.entropy_coefficient * entropy
+        bonuses = config.entropy_coefficient * entropies
         if config.barrier_coefficient and distribution.choices:
-            bonus = bonus - config.barrier_coefficient * distribution.barrier(outputs, masks).mean()
-        return self.monitor.schedule(config.entropy_floor) * bonus
+            bonuses = bonuses - config.barrier_coefficient * distribution.barrier(outputs, masks)
+        share = self.monitor.schedule(config.entropy_floor)
+        if config.explore_when_losing:
+            return bonuses.where(values < 0, share * bonuses).mean()
+        return share * bonuses.mean()
 
     def push(self, loss: Tensor, metrics: dict[str, Tensor]) -> None:
         config, lag = self.config, self.store.version - self._acted_at

@@ -13,6 +13,7 @@ from a3c.experience.collector import Rollout
 
 class PPOWorker(OnPolicyWorker):
     METRICS = ("policy_loss", "value_loss", "entropy", "kl", "clip_fraction")
+    PULLS_WHILE_LEARNING = True
 
     def learn(self, rollout: Rollout) -> None:
         config, model = self.config, self.model
@@ -29,9 +30,9 @@ class PPOWorker(OnPolicyWorker):
                 log_probabilities, behaviour[steps], advantages[steps], config.clip_range
             )
             value = value_loss(values, targets[steps])
-            entropy = entropies.mean()
-            loss = policy + config.value_coefficient * value - self.exploration_bonus(entropy, outputs, masks)
-            self.push(loss, dict(zip(self.METRICS, (policy, value, entropy, kl, clipped), strict=True)))
+            bonus = self.exploration_bonus(entropies, outputs, values, masks)
+            loss = policy + config.value_coefficient * value - bonus
+            self.push(loss, dict(zip(self.METRICS, (policy, value, entropies.mean(), kl, clipped), strict=True)))
 
     def _minibatches(self, length: int, envs: int) -> Iterator[tuple[Any, torch.Tensor]]:
         """An index into [T, B] that leaves two axes, and the env of each column that it picks.

@@ -11,6 +11,7 @@ from torch import Tensor
 from a3c.errors import ConfigError, EnvError
 from a3c.experience.recipe import Recipe
 from a3c.model.blueprint import Blueprint
+from a3c.model.reflex import for_acting
 from a3c.model.situation import Situation
 
 
@@ -32,6 +33,7 @@ class Policy:
         self._featurizer = blueprint.featurizer()
         with torch.random.fork_rng(devices=[]):  # the caller's random stream is not ours to advance
             self._model = blueprint.model().to(self._device)
+        self._acting = for_acting(self._model)
         self._random = np.random.default_rng()
 
     def act(
@@ -82,7 +84,7 @@ class Policy:
 
     def _outputs(self, situation: Situation, core: Tensor) -> tuple[Tensor, Tensor]:
         with torch.no_grad():
-            outputs, _, core = self._model.act(self._featurizer(situation).to(self._device), core)
+            outputs, _, core = self._acting.act(self._featurizer(situation).to(self._device), core)
         return outputs.cpu(), core
 
     def _situation(

@@ -14,6 +14,7 @@ from a3c.errors import ConfigError
 from a3c.experience.registry import find_spec
 from a3c.settings.base import check_names
 
+Screen = NDArray[np.uint8]
 FRAME_SKIP, MOST_NOOPS = 4, 30
 _ROWS = {"pong": (34, 194)}  # the court, without the score. Other games keep the whole screen.
 _HALVINGS = {1: 0, 2: 1, 4: 2}
@@ -108,22 +109,27 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
             if self.ale.game_over():
                 self.ale.reset_game()
         self._lives = self.ale.lives()
-        screens = np.empty(self._screens_shape, np.uint8)
-        self.ale.getScreen(screens[0])
-        return self._observation(screens), {"lives": self._lives}
+        screens = np.empty((1, *self._screens_shape), np.uint8)
+        screens[:] = self.ale.getScreen()
+        return self._pictures(screens)[0], {"lives": self._lives}
 
     def step(self, action: int) -> tuple[NDArray[np.uint8], float, bool, bool, dict[str, Any]]:
+        screens = np.empty((1, *self._screens_shape), np.uint8)
+        outcome = self._emulate(action, *screens[0])
+        return self._pictures(screens)[0], *outcome
+
+    def _emulate(self, action: int, third: Screen, fourth: Screen) -> tuple[float, bool, bool, dict[str, Any]]:
+        """A step but for its observation, in place of which the last two frames are written out."""
         ale, code = self.ale, self._actions[action]
         reward = ale.act(code) + ale.act(code) + ale.act(code)
-        # Allocated anew, this is the memory that the env before has just used, and is still in the cache.
-        screens = np.empty(self._screens_shape, np.uint8)
-        ale.getScreen(screens[0])
+        ale.getScreen(third)
         reward += ale.act(code)
+        ale.getScreen(fourth)
         lives, before = ale.lives(), self._lives
         self._lives = lives
         info = {"lives": lives, "life_lost": lives < before}
         over, cut = ale.game_over(with_truncation=False), ale.game_truncated()
-        return self._observation(screens), float(reward), over, cut, info
+        return float(reward), over, cut, info
 
     def render(self) -> Any:
         return self.ale.getScreenRGB() if self.render_mode else None
@@ -131,18 +137,17 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
     def close(self) -> None:
         vars(self).pop("ale", None)  # ale-py complains at length about an emulator that is still alive at exit
 
-    def _observation(self, screens: NDArray[np.uint8]) -> NDArray[Any]:
-        """`screens` holds the frame before, and has room for this one."""
-        self.ale.getScreen(screens[1])
-        kept = screens[:, self._kept_rows]
+    def _pictures(self, screens: NDArray[np.uint8]) -> NDArray[Any]:
+        """Pairs of frames [N, 2, height, width] -> observations [N, ...]."""
+        count, kept = len(screens), screens[:, :, self._kept_rows]
         # The console codes a pixel as four bits of hue, then four of luminance. Swapped, they are a shade of grey
         # that differs for every colour, at a fifth of the cost of ALE's lookup.
         greys = kept * 16  # NumPy multiplies bytes several times faster than it shifts them left
         greys |= kept >> 4
-        picture = np.maximum(greys[0], greys[1])  # some sprites flicker
-        for size in self._halves:  # OpenCV halves twice in less than half the time that it takes to quarter
-            picture = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
-        return picture[:, :, None]
+        stacked = np.maximum(greys[:, 0], greys[:, 1]).reshape(-1, greys.shape[-1])  # some sprites flicker
+        for width, height in self._halves:  # OpenCV halves twice in less than half the time that it takes to quarter
+            stacked = cv2.resize(stacked, (width, count * height), interpolation=cv2.INTER_AREA)
+        return stacked.reshape(count, -1, stacked.shape[1], 1)
 
     def _load(self, seed: int | None) -> None:
         ale, options = self.ale, self.options

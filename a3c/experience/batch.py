@@ -3,7 +3,7 @@
 import contextlib
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -63,7 +63,7 @@ class EnvBatch:
         self._actions = self._codec.decode(actions)
         self.situation.advance(actions)
         self._monitor.enter("env")
-        self._each(self._step, range(self.count))
+        self._step_all()
         self._monitor.enter("acting")
         self._check()
         self._monitor.stepped(self.count)
@@ -98,6 +98,9 @@ class EnvBatch:
             work(row)
             beat()
 
+    def _step_all(self) -> None:
+        self._each(self._step, range(self.count))
+
     def _step(self, row: int) -> None:
         handle = self._handles[row]
         try:
@@ -119,9 +122,7 @@ class EnvBatch:
     def _see(self, row: int, observation: Any, last: bool) -> None:
         handle = self._handles[row]
         self.situation.see(row, self._parts, observation)
-        for key in self._info_keys:
-            if key in handle.info:
-                self._tracked[row][key] = _plain(handle.info[key])
+        self._track(row, handle.info)
         mask = handle.mask() if self._codec.choices else None
         if mask is not None:
             self.masked = True
@@ -133,6 +134,11 @@ class EnvBatch:
                     raise
         if self.masked:
             self.situation.mask[row] = True
+
+    def _track(self, row: int, info: Mapping[str, Any]) -> None:
+        for key in self._info_keys:
+            if key in info:
+                self._tracked[row][key] = _plain(info[key])
 
     def _check(self) -> None:
         if fault := self.situation.fault(self._parts):

@@ -10,6 +10,7 @@ from torch import Tensor
 from a3c.experience.actor import Actor
 from a3c.model.actor_critic import ActorCritic
 from a3c.model.inputs import Inputs
+from a3c.model.reflex import Reflex, for_acting
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,15 @@ class Rollout:
 
 
 class Collector:
-    def __init__(self, actor: Actor, model: ActorCritic, length: int) -> None:
+    def __init__(self, actor: Actor, model: ActorCritic, length: int, keep_maps: bool) -> None:
+        """`keep_maps` is for those who learn from a rollout with the very weights that acted."""
         self._actor, self._model, self._length = actor, model, length
+        self._acting = for_acting(model)
         codec, shape = actor.featurizer.actions, (length, actor.envs.count)
         self._state = torch.zeros(actor.envs.count, model.state_size, device=actor.device)
         self._inputs = actor.featurizer.empty(length + 1, actor.envs.count)
+        if keep_maps and isinstance(self._acting, Reflex):
+            self._inputs = self._inputs._replace(maps=self._acting.empty_maps(length + 1, actor.envs.count))
         self._inputs_at = [self._inputs.at(time) for time in range(length + 1)]
         self._first = np.zeros(shape, bool)
         self._masks = np.ones((*shape, codec.options), bool)
@@ -50,7 +55,8 @@ class Collector:
         for time in range(length):
             if actor.monitor.stopping():
                 return None
-            outputs, value, state = model.act(actor.featurizer(situation, self._inputs_at[time]).to(device), state)
+            inputs = actor.featurizer(situation, self._inputs_at[time]).to(device)
+            outputs, value, state = self._acting.act(inputs, state)
             values.append(value)
             self._outputs[time] = outputs.cpu().numpy()
             self._first[time], self._masks[time] = situation.first, situation.mask
@@ -67,12 +73,12 @@ class Collector:
                 envs.restart()
         self._state = state
 
-        actor.featurizer(situation, self._inputs_at[length])
+        last = actor.featurizer(situation, self._inputs_at[length]).to(device)
         inputs = self._inputs.to(device)
         if values[0] is None:
             stacked = model.value(inputs.map(lambda tensor: tensor.flatten(0, 1)), state).view(length + 1, -1)
         else:
-            stacked = torch.stack([*values, model.value(inputs.at(length), state)])
+            stacked = torch.stack([*values, self._acting.value(last, state)])
         actor.exchange_statistics()
         return Rollout(
             inputs=inputs.at(slice(length)),

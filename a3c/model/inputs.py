@@ -1,13 +1,14 @@
 """From a situation to the float tensors that a network takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from a3c.model.actions import ActionCodec
 from a3c.model.normalizer import Normalizer
@@ -21,9 +22,13 @@ VECTOR_CLIP, IMAGE_CLIP = 10.0, 5.0
 class Inputs(NamedTuple):
     vector: Tensor  # [..., width]: the parts that are no images, then the previous action and reward
     images: tuple[Tensor, ...]  # each [..., height, width, channels]
+    # For a convolution stack, each layer's result [..., height, width, channels]. Acting writes them, and they
+    # spare the loss that part of its forward pass, as long as the weights are the same.
+    maps: Mapping[nn.Module, tuple[Tensor, ...]] = MappingProxyType({})
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Inputs":
-        return Inputs(function(self.vector), tuple(function(image) for image in self.images))
+        maps = {stack: tuple(map(function, layers)) for stack, layers in self.maps.items()}
+        return Inputs(function(self.vector), tuple(map(function, self.images)), maps)
 
     def at(self, index: Any) -> "Inputs":
         return self.map(lambda tensor: tensor[index])
@@ -126,9 +131,9 @@ class Featurizer:
                 cv2.merge([pixels.reshape(-1, width), change.reshape(-1, width)], target.reshape(-1, width, 2))
             else:
                 np.concatenate([pixels, change], axis=-1, out=target)
-        out.mul_(self.normalizer.gains[index])
+        target *= self.normalizer.gains[index]
         if index in self.normalizer.columns:
-            out.clamp_(-IMAGE_CLIP, IMAGE_CLIP)
+            target.clip(-IMAGE_CLIP, IMAGE_CLIP, out=target)
 
 
 def _clip(values: NDArray[Any], limit: float) -> NDArray[Any]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 
 def prepare(seeds: np.random.SeedSequence, device: torch.device) -> None:
@@ -14,6 +15,7 @@ def prepare(seeds: np.random.SeedSequence, device: torch.device) -> None:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     cv2.setNumThreads(1)
+    threadpool_limits(1, "blas")
     seed = int(seeds.generate_state(1)[0])
     random.seed(seed)
     np.random.seed(seed)
@@ -29,8 +31,9 @@ def preserved(*devices: str) -> Iterator[None]:
     threads, cv_threads = torch.get_num_threads(), cv2.getNumThreads()
     flushing = torch.tensor(1e-30).mul(1e-10).item() == 0
     python_state, numpy_state = random.getstate(), np.random.get_state()
+    gpus = [torch.device(name) for name in devices if name != "cpu"]
     try:
-        with torch.random.fork_rng(devices=[torch.device(name) for name in devices if name != "cpu"]):
+        with torch.random.fork_rng(devices=gpus), threadpool_limits(None, "blas"):
             yield
     finally:
         torch.set_num_threads(threads)

@@ -9,6 +9,7 @@ import torch
 from a3c.algorithms.catalogue import WORKERS
 from a3c.algorithms.off_policy import Sampler
 from a3c.experience.actor import Actor
+from a3c.experience.atari_batch import AtariBatch
 from a3c.experience.batch import EnvBatch
 from a3c.model.actor_critic import ActorCritic
 from a3c.model.normalizer import Tally
@@ -30,7 +31,9 @@ class Worker:
         indices = range(slot * plan.envs_per_worker, (slot + 1) * plan.envs_per_worker)
         # 31 bits, because simulators often pass their seed on as a C int.
         seeds = dict(zip(indices, (for_envs.generate_state(len(indices)) >> 1).tolist(), strict=True))
-        self._envs = EnvBatch(plan.recipe, featurizer, reporter, seeds, run.info_keys, run.env_threads)
+        plain_atari = plan.recipe.atari and run.network.image_layout == "auto" and not run.env_threads
+        batch = AtariBatch if plain_atari else EnvBatch
+        self._envs = batch(plan.recipe, featurizer, reporter, seeds, run.info_keys, run.env_threads)
         try:
             tally = Tally(featurizer.normalizer, shared.moments, slot)
             actor = Actor(

@@ -40,6 +40,7 @@ _DEFAULTS: dict[str, Values] = {
         "entropy_coefficient": 0.01,
         "entropy_floor": 0.1,
         "barrier_coefficient": 0.0,
+        "explore_when_losing": False,
         "normalize_advantages": True,
         "whiten_gradients": False,
         "noise_color": 0.0,
