@@ -170,10 +170,18 @@ def test_run_pong_takes_trains_flags_and_keeps_its_target():
 
 
 @pytest.mark.parametrize(
-    ("workers", "beta1", "rate", "envs"), [(2, 0.9, 1.5e-3, 16), (8, 0.75, 1.5e-3, 8), (41, 0, 7.5e-4, 8)]
+    ("atari", "backend", "workers", "expected"),
+    [
+        (True, "local", 2, (0.5, 3e-3, 16, False)),
+        (True, "local", 8, (0.2, 3e-3, 8, True)),
+        (True, "local", 33, (0, 1.5e-3, 4, True)),
+        (True, "ray", 9, (0, 1.5e-3, 16, False)),
+        (False, "local", 8, (0.75, 1e-3, 8, False)),
+        (False, "local", 41, (0, 5e-4, 8, False)),
+    ],
 )
-def test_defaults_follow_the_number_of_workers_but_leave_what_is_set(workers, beta1, rate, envs):
-    run, config = resolve(Run(), a3c.A3C(), "pong", images=True, atari=True, cores=workers)
-    assert (run.workers, config.adam_beta1, config.learning_rate, run.envs_per_worker) == (workers, beta1, rate, envs)
-    assert config.rollout_length * envs == 128
-    assert resolve(Run(), a3c.A3C(adam_beta1=0.5), "pong", True, True, workers)[1].adam_beta1 == 0.5
+def test_defaults_follow_the_number_of_workers_but_leave_what_is_set(atari, backend, workers, expected):
+    run, config = resolve(Run(backend=backend), a3c.A3C(), "", images=atari, atari=atari, cores=workers)
+    assert (config.adam_beta1, config.learning_rate, run.envs_per_worker, config.pull_before_learning) == expected
+    assert run.workers == workers and config.rollout_length * run.envs_per_worker == 128
+    assert resolve(Run(), a3c.A3C(adam_beta1=0.6), "", atari, atari, workers)[1].adam_beta1 == 0.6

@@ -158,3 +158,31 @@ def test_a7_extreme_logits_stay_finite():
         algorithm.learn(rollout)
         assert all_finite(seen[0]) and algorithm.store.version == 1
         assert all_finite(algorithm.store.optimizer_state())
+
+
+def test_a_pull_before_learning_gives_the_weighted_gradient_at_the_newest_weights():
+    config = a3c.A3C(pull_before_learning=True, value_coefficient=0, entropy_coefficient=0, normalize_advantages=False)
+    with bare_worker(Clock, config) as worker:
+        algorithm, seen = worker.algorithm, spy_on_gradients(worker)
+        algorithm.store.pull(algorithm.model)
+        rollout, newest = algorithm.collector.collect(), copy.deepcopy(algorithm.model)
+        algorithm.store._optimizers["actor"]._weights.add_(torch.randn(algorithm.store.arrays()["actor"].shape) / 9)
+        algorithm.store.pull(newest)
+        algorithm.learn(rollout)
+        logits = newest.unroll(rollout.inputs, rollout.state, rollout.first)[0]
+        now, then = (each.softmax(-1).gather(-1, rollout.actions.long())[..., 0] for each in (logits, rollout.outputs))
+        assert (now < 0.9 * then).any() and (now > 1.1 * then).any()
+        weights = torch.minimum(now / then, torch.ones(())).detach()
+        (-weights * algorithm.advantages_and_targets(rollout)[0] * now.log()).mean().backward()
+    expected = {name: parameter.grad for name, parameter in newest.named_parameters()}
+    torch.testing.assert_close(seen[0], expected, atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("explore_when_losing", "shares"), [(True, [1, 0.25]), (False, [0.25, 0.25])])
+def test_exploration_fades_but_not_in_losing_states(explore_when_losing, shares):
+    config = a3c.A3C(explore_when_losing=explore_when_losing, entropy_coefficient=1, entropy_floor=0.25)
+    with bare_worker(Clock, config, schedule_steps=1) as worker:
+        worker.turn()
+        entropies = torch.ones(1, 2, requires_grad=True)
+        worker.algorithm.exploration_bonus(entropies, torch.zeros(1, 2, 2), torch.tensor([[-1, 1]]), None).backward()
+    assert (2 * entropies.grad[0]).tolist() == shares

@@ -38,6 +38,12 @@ def policy_gradient_loss(log_probabilities: Tensor, advantages: Tensor) -> Tenso
     return -(log_probabilities * advantages.detach()).mean()
 
 
+def importance_weights(log_probabilities: Tensor, behaviour: Tensor) -> Tensor:
+    """min(1, pi(a) / behaviour(a)), without a gradient, over arguments of one shape (Espeholt et al. 2018)."""
+    _same_shape(log_probabilities=log_probabilities, behaviour=behaviour)
+    return (log_probabilities - behaviour).detach().clamp(max=0).exp()
+
+
 def value_loss(values: Tensor, targets: Tensor) -> Tensor:
     """mean((V_t - G_t)^2), over arguments of one shape."""
     _same_shape(values=values, targets=targets)

@@ -15,16 +15,19 @@ from a3c.model.actor_critic import ActorCritic
 
 class OnPolicyWorker:
     METRICS: tuple[str, ...]
-    PULLS_WHILE_LEARNING: bool
 
     def __init__(self, config: Any, model: ActorCritic, store: Store, actor: Actor) -> None:
         """`config` is an `OnPolicy` with no unset field."""
         self.config, self.model, self.store, self.monitor = config, model, store, actor.monitor
-        self.collector = Collector(actor, model, config.rollout_length, keep_maps=not self.PULLS_WHILE_LEARNING)
+        self.collector = Collector(actor, model, config.rollout_length, keep_maps=not self.pulls_while_learning)
         self.random = actor.random
         self._whitener = Whitener(model, self.monitor.workers) if config.whiten_gradients else None
         self._acted_at = 0
         self._mean_square, self._rollouts = 0.0, 0
+
+    @property
+    def pulls_while_learning(self) -> bool:
+        return True
 
     def turn(self) -> None:
         """Collect one rollout and learn from it."""

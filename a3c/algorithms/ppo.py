@@ -13,7 +13,6 @@ from a3c.experience.collector import Rollout
 
 class PPOWorker(OnPolicyWorker):
     METRICS = ("policy_loss", "value_loss", "entropy", "kl", "clip_fraction")
-    PULLS_WHILE_LEARNING = True
 
     def learn(self, rollout: Rollout) -> None:
         config, model = self.config, self.model

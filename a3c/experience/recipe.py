@@ -90,7 +90,7 @@ class Recipe:
     def preset(self) -> str:
         """The key of this env's preset: an Atari game, or an id that no wrapper has turned into another task."""
         if self.atari:
-            return self.kwargs["game"]
+            return ("sticky " if self.kwargs["repeat_action_probability"] else "") + self.kwargs["game"]
         return self.source.id if isinstance(self.source, EnvSpec) and not self.source.additional_wrappers else ""
 
     def rendering(self) -> "Recipe":

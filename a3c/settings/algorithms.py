@@ -57,6 +57,10 @@ class OnPolicy(Algorithm):
 class A3C(OnPolicy):
     """Asynchronous advantage actor-critic. What is left unset comes from the env's preset or its spaces."""
 
+    pull_before_learning: bool | None = setting(
+        "A3C: take each gradient at the newest weights, not at those that acted. For many workers."
+    )
+
 
 @dataclass(frozen=True, kw_only=True)
 class PPO(OnPolicy):

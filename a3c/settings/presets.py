@@ -45,7 +45,7 @@ _DEFAULTS: dict[str, Values] = {
         "whiten_gradients": False,
         "noise_color": 0.0,
     },
-    "a3c": {"core": "lstm"},  # nothing tells whether an unknown env needs memory
+    "a3c": {"core": "lstm", "pull_before_learning": False},  # nothing tells whether an unknown env needs memory
     "ppo": {
         "separate_critic": True,
         "rollout_length": 64,
@@ -90,16 +90,18 @@ _ATARI: dict[str, Values] = {
         "rewards": "clip",
     },
     "on-policy": {
-        "core": "lstm",
         "whiten_gradients": True,
+        "adam_beta1": 0.5,
         "learning_rate_floor": 0.3,
         "entropy_coefficient": 0.003,
         "barrier_coefficient": 0.015,
         "entropy_floor": 0.05,
+        "explore_when_losing": True,
     },
-    "a3c": {"envs_per_worker": 16, "rollout_length": 8, "learning_rate": 1.5e-3},
-    "ppo": {"envs_per_worker": 8, "rollout_length": 32, "learning_rate": 2.5e-3, "epochs": 2, "minibatches": 2},
+    "a3c": {"envs_per_worker": 16, "rollout_length": 8, "learning_rate": 3e-3},
+    "ppo": {"previous_action": True, "rollout_length": 32, "learning_rate": 5e-3, "epochs": 1, "minibatches": 2},
 }
+_PONG: Values = {"steps": 4_000_000, "schedule_steps": 1_000_000, "target_return": 18.0}
 _FULLY_OBSERVED: Values = {"core": None, "separate_critic": True}
 _SMALL_LEARNER: Values = {
     "hidden_size": 64,
@@ -111,9 +113,13 @@ _SMALL_LEARNER: Values = {
 # Where returns are noisy, or the greedy policy lags them, a target would be met too early: those run to a limit.
 _PRESETS: dict[str, dict[str, Values]] = {
     "pong": {
-        "all": {"steps": 4_000_000, "schedule_steps": 1_000_000, "target_return": 18.0},
-        "ppo": {"schedule_steps": 500_000},
+        "all": _PONG,
+        "on-policy": {"gamma": 0.98, "learning_rate_floor": 0.5},
+        "a3c": {"schedule_steps": 250_000},
+        "ppo": {"schedule_steps": 150_000},
     },
+    # No rally can be learned by heart, so it takes longer.
+    "sticky pong": {"all": _PONG, "on-policy": {"gamma": 0.98, "learning_rate_floor": 0.15}},
     "CartPole-v1": {
         "all": {**_FULLY_OBSERVED, "steps": 500_000, "target_return": 475.0},
         "ppo": {"learning_rate": 2e-3, "rollout_length": 32, "minibatches": 1, "gamma": 0.98, "gae_lambda": 0.8},
@@ -142,7 +148,8 @@ _PRESETS: dict[str, dict[str, Values]] = {
     "Taxi-v4": {"all": {**_FULLY_OBSERVED, "steps": 200_000}},
 }
 _MOST_LEARNERS = 2  # by default: more have not been measured
-_FEW_WORKERS, _FEWEST_ENVS = 4, 8
+_ENOUGH_ATARI_ENVS, _FEWEST_ATARI_ENVS = 64, 4  # in all, and in a worker
+_ATARI_LEARNING_SHARE = 0.25  # of a worker's time
 # With these, a run needs no more than the limit that the user gave.
 _STOP_RULES = ("steps", "target_return")
 
@@ -167,7 +174,7 @@ def resolve(
         for key in ("all", "off-policy" if off_policy else "on-policy", algorithm.name):
             values |= table.get(key, {})
     if not off_policy:
-        values |= _for_many_workers(values, run.workers or cores)
+        values |= _for_many_workers(values, run.workers or cores, atari and run.backend != "ray")
     values.setdefault("replay_size", 200_000)
     values.setdefault("schedule_steps", run.steps or values["steps"])
     if run.limited:
@@ -181,21 +188,29 @@ def resolve(
     return dataclasses.replace(run, network=run.network.filled(values)).filled(values), algorithm
 
 
-def _for_many_workers(values: Values, workers: int) -> Values:
+def _for_many_workers(values: Values, workers: int, local_atari: bool) -> Values:
     """What changes in defaults that were tuned with two workers.
 
     A gradient comes `workers - 1` updates late, and Adam's momentum delays it by beta1 / (1 - beta1) more. Momentum
-    gives way so that the sum stays as it was; when none is left, the rate falls. And many workers each take fewer
-    envs, for longer, since a return is known only after an episode of every env.
+    gives way so that the sum stays as it was; when none is left, the rate falls.
+
+    On Atari, most of that lag arises while a worker acts, and a pull before learning removes it; not on Ray, where
+    new weights come only in answer to a push. And many workers each take fewer envs, for longer, since a return is
+    known only after a long game of every env.
     """
     if workers <= 2:
         return {}
-    lag, usual_delay = workers - 1, 1 + values["adam_beta1"] / (1 - values["adam_beta1"])
+    changes: Values = {}
+    lag: float = workers - 1
+    if local_atari:
+        lag = max(1, lag * _ATARI_LEARNING_SHARE)
+        envs, length = values["envs_per_worker"], values["rollout_length"]
+        while envs * workers > _ENOUGH_ATARI_ENVS and envs > _FEWEST_ATARI_ENVS:
+            envs, length = envs // 2, length * 2
+        changes = {"pull_before_learning": True, "envs_per_worker": envs, "rollout_length": length}
+    usual_delay = 1 + values["adam_beta1"] / (1 - values["adam_beta1"])
     by_momentum = max(0, usual_delay - lag)
-    changes = {
+    return changes | {
         "adam_beta1": round(by_momentum / (1 + by_momentum), 3),
         "learning_rate": float(f"{values['learning_rate'] * min(1, usual_delay / lag) ** 0.5:.3g}"),
     }
-    if workers > _FEW_WORKERS and (fewer := values["envs_per_worker"] // _FEWEST_ENVS) > 1:
-        changes |= {"envs_per_worker": _FEWEST_ENVS, "rollout_length": values["rollout_length"] * fewer}
-    return changes
