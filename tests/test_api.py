@@ -181,7 +181,7 @@ def test_run_pong_takes_trains_flags_and_keeps_its_target():
     ],
 )
 def test_defaults_follow_the_number_of_workers_but_leave_what_is_set(atari, backend, workers, expected):
-    run, config = resolve(Run(backend=backend), a3c.A3C(), "", images=atari, atari=atari, cores=workers)
+    run, config = resolve(Run(backend=backend), a3c.A3C(), "pong" * atari, images=atari, atari=atari, cores=workers)
     assert (config.adam_beta1, config.learning_rate, run.envs_per_worker, config.pull_before_learning) == expected
     assert run.workers == workers and config.rollout_length * run.envs_per_worker == 128
     assert resolve(Run(), a3c.A3C(adam_beta1=0.6), "", atari, atari, workers)[1].adam_beta1 == 0.6

@@ -1,5 +1,6 @@
 """Playing whole episodes with a policy."""
 
+import math
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -38,10 +39,11 @@ def play(
     give_up: Callable[[int], bool] = lambda capped: False,
     between_episodes: Callable[[], None] = lambda: None,
     watch: Callable[[], None] = lambda: None,
+    least_mean: float = -math.inf,
 ) -> Evaluation:
     """Episode i is reset with `seed + i`. `give_up` is asked at every step, with the number of capped
     episodes so far; True cuts the present episode short, and plays no more. `watch` is called
-    after each reset and step."""
+    after each reset and step. Play also ends once the mean so far is below `least_mean`."""
     returns, lengths, capped = [], [], 0
     policy._random = np.random.default_rng(seed)
     every_option = np.ones(policy._featurizer.actions.options, bool)
@@ -64,6 +66,6 @@ def play(
                     break
         returns.append(handle.total_reward)
         lengths.append(handle.length)
-        if give_up(capped):
+        if give_up(capped) or statistics.fmean(returns) < least_mean:
             break
     return Evaluation(returns, lengths, capped)

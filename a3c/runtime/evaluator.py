@@ -79,13 +79,18 @@ class Evaluator:
             self._row[PLAYED] += 1
             return capped > 0 or board.phase != phase or time.monotonic() > deadline
 
-        assert plan.run.eval_episodes
-        report = play(policy, self._handle, plan.run.eval_episodes, self._seed, True, self._cap, give_up, self._rest)
+        # Time is short, so a snapshot that is not halfway from the best to the target makes way for the next.
+        least = (self._best + (plan.run.target_return or 0)) / 2 if earlier else -math.inf
+        episodes = plan.run.eval_episodes
+        assert episodes
+        report = play(
+            policy, self._handle, episodes, self._seed, True, self._cap, give_up, self._rest, least_mean=least
+        )
         if board.phase != phase:
             return  # the run is ending, and the last evaluation takes this one's place
         content = None
         # A tie goes to the later snapshot, which has learned for longer.
-        if not report.capped and len(report.returns) == plan.run.eval_episodes and report.mean >= self._best:
+        if not report.capped and len(report.returns) == episodes and report.mean >= self._best:
             self._best = report.mean
             checkpoint = checkpoint_of(plan, policy._model, policy._featurizer.normalizer, step)
             score = {"mean_return": report.mean, "returns": report.returns, "seed": self._seed}

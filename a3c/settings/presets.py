@@ -51,6 +51,7 @@ _DEFAULTS: dict[str, Values] = {
         "rollout_length": 64,
         "epochs": 4,
         "minibatches": 4,
+        "remembered_rollouts": 1,
         "clip_range": 0.2,
         "entropy_coefficient": 0.003,
     },
@@ -91,17 +92,24 @@ _ATARI: dict[str, Values] = {
     },
     "on-policy": {
         "whiten_gradients": True,
-        "adam_beta1": 0.5,
         "learning_rate_floor": 0.3,
         "entropy_coefficient": 0.003,
         "barrier_coefficient": 0.015,
         "entropy_floor": 0.05,
         "explore_when_losing": True,
     },
-    "a3c": {"envs_per_worker": 16, "rollout_length": 8, "learning_rate": 3e-3},
-    "ppo": {"previous_action": True, "rollout_length": 32, "learning_rate": 5e-3, "epochs": 1, "minibatches": 2},
+    "a3c": {"envs_per_worker": 16, "rollout_length": 8, "learning_rate": 1.5e-3},
+    "ppo": {
+        "previous_action": True,
+        "rollout_length": 32,
+        "learning_rate": 1.5e-3,
+        "epochs": 2,
+        "minibatches": 2,
+        "remembered_rollouts": 16,
+    },
 }
 _PONG: Values = {"steps": 4_000_000, "schedule_steps": 1_000_000, "target_return": 18.0}
+_PONG_LEARNER: Values = {"gamma": 0.98, "learning_rate": 3e-3, "adam_beta1": 0.5}
 _FULLY_OBSERVED: Values = {"core": None, "separate_critic": True}
 _SMALL_LEARNER: Values = {
     "hidden_size": 64,
@@ -113,13 +121,14 @@ _SMALL_LEARNER: Values = {
 # Where returns are noisy, or the greedy policy lags them, a target would be met too early: those run to a limit.
 _PRESETS: dict[str, dict[str, Values]] = {
     "pong": {
-        "all": _PONG,
-        "on-policy": {"gamma": 0.98, "learning_rate_floor": 0.5},
-        "a3c": {"schedule_steps": 250_000},
-        "ppo": {"schedule_steps": 150_000},
+        # A greedy policy may win from most starts and lose from the rest, which a few games would miss.
+        "all": {**_PONG, "eval_episodes": 10},
+        "on-policy": _PONG_LEARNER,
+        "a3c": {"schedule_steps": 350_000},
+        "ppo": {"schedule_steps": 150_000, "learning_rate_floor": 0.5},
     },
     # No rally can be learned by heart, so it takes longer.
-    "sticky pong": {"all": _PONG, "on-policy": {"gamma": 0.98, "learning_rate_floor": 0.15}},
+    "sticky pong": {"all": _PONG, "on-policy": {**_PONG_LEARNER, "learning_rate_floor": 0.15}},
     "CartPole-v1": {
         "all": {**_FULLY_OBSERVED, "steps": 500_000, "target_return": 475.0},
         "ppo": {"learning_rate": 2e-3, "rollout_length": 32, "minibatches": 1, "gamma": 0.98, "gae_lambda": 0.8},
@@ -200,14 +209,15 @@ def _for_many_workers(values: Values, workers: int, local_atari: bool) -> Values
     """
     if workers <= 2:
         return {}
-    changes: Values = {}
+    # As many updates then lie between the oldest of them and the present.
+    changes: Values = {"remembered_rollouts": max(1, 2 * values.get("remembered_rollouts", 1) // workers)}
     lag: float = workers - 1
     if local_atari:
         lag = max(1, lag * _ATARI_LEARNING_SHARE)
         envs, length = values["envs_per_worker"], values["rollout_length"]
         while envs * workers > _ENOUGH_ATARI_ENVS and envs > _FEWEST_ATARI_ENVS:
             envs, length = envs // 2, length * 2
-        changes = {"pull_before_learning": True, "envs_per_worker": envs, "rollout_length": length}
+        changes |= {"pull_before_learning": True, "envs_per_worker": envs, "rollout_length": length}
     usual_delay = 1 + values["adam_beta1"] / (1 - values["adam_beta1"])
     by_momentum = max(0, usual_delay - lag)
     return changes | {
