@@ -9,6 +9,9 @@ from support import QUICK, checkpoint, column, read_json, rows, run_python, trai
 
 import a3c
 from a3c.runtime import evaluator
+from a3c.experience.evaluation import play
+from a3c.experience.handle import EnvHandle
+from a3c.experience.recipe import Recipe
 from a3c.runtime.supervisor import Supervisor
 
 
@@ -106,3 +109,12 @@ def test_final_weights_that_miss_the_target_give_way_to_those_that_earned_it(mon
     assert result.stop_reason == "target" and column(result.run_dir, "mean_return", "evaluations") == [0]
     assert a3c.evaluate(result.policy, episodes=2).mean == read_json(result.run_dir, "summary")["best_evaluation"] == 10
     assert f"step {checkpoint(result.run_dir, 'best')['steps']:,} scored 10" in result.notes[0]
+
+
+def test_play_ends_once_the_mean_falls_below_the_least():
+    class Fading(Clock):
+        def reward(self, action):
+            return float(self.total <= 20)
+
+    policy, handle = train_inline(Clock, steps=1).policy, EnvHandle(Recipe.of(Fading), 0, 0)
+    assert play(policy, handle, 9, 0, True, 100, least_mean=6).returns == [10, 10, 0, 0]

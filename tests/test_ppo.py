@@ -38,28 +38,9 @@ def test_each_epoch_uses_every_step_once(core):
     config = a3c.PPO(epochs=1, minibatches=4, rollout_length=5)
     with bare_worker(Dial, config, network=a3c.Network(core=core), envs_per_worker=3) as worker:
         numbers = torch.arange(15).view(5, 3)
-        pieces = list(worker.algorithm._minibatches(5, 3, 0, 3))
+        pieces = list(worker.algorithm._minibatches(5, 3))
     assert sorted(torch.cat([numbers[steps].flatten() for steps, _ in pieces]).tolist()) == list(range(15))
     assert all((numbers[steps] % 3 == envs).all() for steps, envs in pieces)
-
-
-@pytest.mark.parametrize("core", [None, "lstm"])
-@pytest.mark.parametrize("env", [Dial, MaskedChoice])
-def test_remembered_rollouts_stay_whole_and_the_oldest_gives_way(env, core):
-    config = a3c.PPO(epochs=3, rollout_length=7, remembered_rollouts=3, learning_rate=0)
-    with bare_worker(env, config, network=a3c.Network(core=core), envs_per_worker=2) as worker:
-        algorithm, added, add = worker.algorithm, [], worker.algorithm._memory.add
-        algorithm._memory.add = lambda new: added.append((new.inputs.vector.clone(), add(new))) or added[-1][1]
-        algorithm.store.pull(algorithm.model)
-        algorithm.model.actor.heads["policy"].weight.data.normal_()  # so that the policy depends on what it sees
-        algorithm.store.pull = lambda model: None
-        for _ in range(5):
-            assert [metrics["kl"] for metrics in reported(worker)] == pytest.approx([0] * (6 if core else 12), abs=1e-6)
-        known, start = added[-1][1]
-        numbers = torch.arange(42).view(7, 6)
-        used = torch.cat([numbers[steps].flatten() for steps, _ in algorithm._minibatches(7, 2, start, 6)]).tolist()
-    assert torch.equal(known.inputs.vector, torch.cat([added[index][0] for index in (3, 4, 2)], 1))
-    assert len(used) == 3 * 14 and set(used) > set(numbers[:, 2:4].flatten().tolist())
 
 
 def test_actor_and_critic_have_their_own_rates():

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 _WIDEST_INPUT, _WIDEST_OUTPUT = 1024, 128  # wider sides would cost more than they save
 _NARROWEST_OUTPUT = 9  # a head's few outputs are no features, and one direction of logits has no gradient
-_DECAY, _DAMPING = 0.98, 0.02
+_DECAY, _DAMPING = 0.98, 0.003
 # In this worker's updates. With more than two workers, the weights move further in each, and the gaps shrink.
 _WARM_UP, _SAMPLE_EVERY, _INVERT_EVERY, _LEAST_INVERT_EVERY = 10, 3, 100, 20
 

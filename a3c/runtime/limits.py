@@ -43,7 +43,6 @@ def check_resources(plan: Plan, model: Model) -> None:
     )
     inputs = 4 * (featurizer.width + sum(map(math.prod, featurizer.image_shapes)))
     rollout = inputs * plan.envs_per_worker * (getattr(plan.blueprint.algorithm, "rollout_length", 0) + 1)
-    rollout *= getattr(plan.blueprint.algorithm, "remembered_rollouts", None) or 1
     _require(
         "memory",
         shared + children * _PROCESS_BYTES + workers * 2 * (weights + rollout),

@@ -68,9 +68,6 @@ class PPO(OnPolicy):
 
     epochs: int | None = setting("PPO: passes over each rollout.", least=1)
     minibatches: int | None = setting("PPO: pushes in each pass.", least=1)
-    remembered_rollouts: int | None = setting(
-        "PPO: passes after the first draw from this many of the worker's last rollouts.", least=1
-    )
     clip_range: float | None = setting("PPO: how far a probability ratio may leave 1.", above=0)
 
 

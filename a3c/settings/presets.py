@@ -51,7 +51,6 @@ _DEFAULTS: dict[str, Values] = {
         "rollout_length": 64,
         "epochs": 4,
         "minibatches": 4,
-        "remembered_rollouts": 1,
         "clip_range": 0.2,
         "entropy_coefficient": 0.003,
     },
@@ -96,20 +95,19 @@ _ATARI: dict[str, Values] = {
         "entropy_coefficient": 0.003,
         "barrier_coefficient": 0.015,
         "entropy_floor": 0.05,
-        "explore_when_losing": True,
     },
     "a3c": {"envs_per_worker": 16, "rollout_length": 8, "learning_rate": 1.5e-3},
     "ppo": {
         "previous_action": True,
         "rollout_length": 32,
-        "learning_rate": 1.5e-3,
-        "epochs": 2,
+        "learning_rate": 2.5e-3,
+        "adam_beta1": 0.5,
+        "epochs": 1,
         "minibatches": 2,
-        "remembered_rollouts": 16,
+        "explore_when_losing": True,
     },
 }
 _PONG: Values = {"steps": 4_000_000, "schedule_steps": 1_000_000, "target_return": 18.0}
-_PONG_LEARNER: Values = {"gamma": 0.98, "learning_rate": 3e-3, "adam_beta1": 0.5}
 _FULLY_OBSERVED: Values = {"core": None, "separate_critic": True}
 _SMALL_LEARNER: Values = {
     "hidden_size": 64,
@@ -123,12 +121,10 @@ _PRESETS: dict[str, dict[str, Values]] = {
     "pong": {
         # A greedy policy may win from most starts and lose from the rest, which a few games would miss.
         "all": {**_PONG, "eval_episodes": 10},
-        "on-policy": _PONG_LEARNER,
-        "a3c": {"schedule_steps": 350_000},
-        "ppo": {"schedule_steps": 150_000, "learning_rate_floor": 0.5},
+        "ppo": {"schedule_steps": 350_000, "learning_rate": 4e-3},
     },
     # No rally can be learned by heart, so it takes longer.
-    "sticky pong": {"all": _PONG, "on-policy": {**_PONG_LEARNER, "learning_rate_floor": 0.15}},
+    "sticky pong": {"all": _PONG, "ppo": {"learning_rate": 4e-3, "learning_rate_floor": 0.15}},
     "CartPole-v1": {
         "all": {**_FULLY_OBSERVED, "steps": 500_000, "target_return": 475.0},
         "ppo": {"learning_rate": 2e-3, "rollout_length": 32, "minibatches": 1, "gamma": 0.98, "gae_lambda": 0.8},
@@ -183,7 +179,7 @@ def resolve(
         for key in ("all", "off-policy" if off_policy else "on-policy", algorithm.name):
             values |= table.get(key, {})
     if not off_policy:
-        values |= _for_many_workers(values, run.workers or cores, atari and run.backend != "ray")
+        values |= _for_many_workers(values, run.workers or cores, atari, run.backend == "ray")
     values.setdefault("replay_size", 200_000)
     values.setdefault("schedule_steps", run.steps or values["steps"])
     if run.limited:
@@ -197,30 +193,26 @@ def resolve(
     return dataclasses.replace(run, network=run.network.filled(values)).filled(values), algorithm
 
 
-def _for_many_workers(values: Values, workers: int, local_atari: bool) -> Values:
+def _for_many_workers(values: Values, workers: int, atari: bool, on_ray: bool) -> Values:
     """What changes in defaults that were tuned with two workers.
 
     A gradient comes `workers - 1` updates late, and Adam's momentum delays it by beta1 / (1 - beta1) more. Momentum
     gives way so that the sum stays as it was; when none is left, the rate falls.
 
-    On Atari, most of that lag arises while a worker acts, and a pull before learning removes it; not on Ray, where
-    new weights come only in answer to a push. And many workers each take fewer envs, for longer, since a return is
-    known only after a long game of every env.
+    On Atari, most of that lag arises while a worker acts, so a pull before learning spares the rate. And many workers
+    each take fewer envs, for longer, since a return is known only after a long game of every env.
     """
     if workers <= 2:
         return {}
-    # As many updates then lie between the oldest of them and the present.
-    changes: Values = {"remembered_rollouts": max(1, 2 * values.get("remembered_rollouts", 1) // workers)}
     lag: float = workers - 1
-    if local_atari:
-        lag = max(1, lag * _ATARI_LEARNING_SHARE)
+    usual_delay = 1 + values["adam_beta1"] / (1 - values["adam_beta1"])
+    by_momentum = max(0, usual_delay - lag)
+    changes: Values = {"adam_beta1": round(by_momentum / (1 + by_momentum), 3)}
+    if atari:
         envs, length = values["envs_per_worker"], values["rollout_length"]
         while envs * workers > _ENOUGH_ATARI_ENVS and envs > _FEWEST_ATARI_ENVS:
             envs, length = envs // 2, length * 2
-        changes |= {"pull_before_learning": True, "envs_per_worker": envs, "rollout_length": length}
-    usual_delay = 1 + values["adam_beta1"] / (1 - values["adam_beta1"])
-    by_momentum = max(0, usual_delay - lag)
-    return changes | {
-        "adam_beta1": round(by_momentum / (1 + by_momentum), 3),
-        "learning_rate": float(f"{values['learning_rate'] * min(1, usual_delay / lag) ** 0.5:.3g}"),
-    }
+        changes |= {"envs_per_worker": envs, "rollout_length": length}
+    if atari and lag > usual_delay and not on_ray:  # there, new weights come only in answer to a push
+        changes["pull_before_learning"], lag = True, lag * _ATARI_LEARNING_SHARE
+    return changes | {"learning_rate": float(f"{values['learning_rate'] * min(1, usual_delay / lag) ** 0.5:.3g}")}
