@@ -8,10 +8,10 @@ from fakes import Clock, Dial, Faulty
 from support import QUICK, checkpoint, column, read_json, rows, run_python, train_inline, train_spawned, wait_until
 
 import a3c
-from a3c.runtime import evaluator
 from a3c.experience.evaluation import play
 from a3c.experience.handle import EnvHandle
 from a3c.experience.recipe import Recipe
+from a3c.runtime import evaluator
 from a3c.runtime.supervisor import Supervisor
 
 

@@ -176,13 +176,3 @@ def test_a_pull_before_learning_gives_the_weighted_gradient_at_the_newest_weight
         (-weights * algorithm.advantages_and_targets(rollout)[0] * now.log()).mean().backward()
     expected = {name: parameter.grad for name, parameter in newest.named_parameters()}
     torch.testing.assert_close(seen[0], expected, atol=1e-5, rtol=1e-3)
-
-
-@pytest.mark.parametrize(("explore_when_losing", "shares"), [(True, [1, 0.25]), (False, [0.25, 0.25])])
-def test_exploration_fades_but_not_in_losing_states(explore_when_losing, shares):
-    config = a3c.A3C(explore_when_losing=explore_when_losing, entropy_coefficient=1, entropy_floor=0.25)
-    with bare_worker(Clock, config, schedule_steps=1) as worker:
-        worker.turn()
-        entropies = torch.ones(1, 2, requires_grad=True)
-        worker.algorithm.exploration_bonus(entropies, torch.zeros(1, 2, 2), torch.tensor([[-1, 1]]), None).backward()
-    assert (2 * entropies.grad[0]).tolist() == shares

@@ -25,6 +25,6 @@ class A3CWorker(OnPolicyWorker):
 
         policy = policy_gradient_loss(log_probabilities, advantages)
         value = value_loss(values, targets)
-        bonus = self.exploration_bonus(entropies, outputs, values, rollout.masks)
-        loss = policy + self.config.value_coefficient * value - bonus
-        self.push(loss, {"policy_loss": policy, "value_loss": value, "entropy": entropies.mean()})
+        entropy = entropies.mean()
+        loss = policy + self.config.value_coefficient * value - self.exploration_bonus(entropy, outputs, rollout.masks)
+        self.push(loss, {"policy_loss": policy, "value_loss": value, "entropy": entropy})

@@ -57,16 +57,12 @@ class OnPolicyWorker:
             advantages /= math.sqrt(self._mean_square) + 1e-4
         return advantages.to(rollout.actions.device), targets.to(rollout.actions.device)
 
-    def exploration_bonus(self, entropies: Tensor, outputs: Tensor, values: Tensor, masks: Tensor | None) -> Tensor:
-        """One number, from arguments that begin with [T, B]."""
+    def exploration_bonus(self, entropy: Tensor, outputs: Tensor, masks: Tensor | None) -> Tensor:
         config, distribution = self.config, self.model.distribution
-        bonuses = config.entropy_coefficient * entropies
+        bonus = config.entropy_coefficient * entropy
         if config.barrier_coefficient and distribution.choices:
-            bonuses = bonuses - config.barrier_coefficient * distribution.barrier(outputs, masks)
-        share = self.monitor.schedule(config.entropy_floor)
-        if config.explore_when_losing:
-            return bonuses.where(values < 0, share * bonuses).mean()
-        return share * bonuses.mean()
+            bonus = bonus - config.barrier_coefficient * distribution.barrier(outputs, masks).mean()
+        return self.monitor.schedule(config.entropy_floor) * bonus
 
     def push(self, loss: Tensor, metrics: dict[str, Tensor]) -> None:
         config, lag = self.config, self.store.version - self._acted_at

@@ -29,9 +29,9 @@ class PPOWorker(OnPolicyWorker):
                 log_probabilities, behaviour[steps], advantages[steps], config.clip_range
             )
             value = value_loss(values, targets[steps])
-            bonus = self.exploration_bonus(entropies, outputs, values, masks)
-            loss = policy + config.value_coefficient * value - bonus
-            self.push(loss, dict(zip(self.METRICS, (policy, value, entropies.mean(), kl, clipped), strict=True)))
+            entropy = entropies.mean()
+            loss = policy + config.value_coefficient * value - self.exploration_bonus(entropy, outputs, masks)
+            self.push(loss, dict(zip(self.METRICS, (policy, value, entropy, kl, clipped), strict=True)))
 
     def _minibatches(self, length: int, envs: int) -> Iterator[tuple[Any, torch.Tensor]]:
         """An index into [T, B] that leaves two axes, and the env of each column that it picks.

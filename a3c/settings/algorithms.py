@@ -44,9 +44,6 @@ class OnPolicy(Algorithm):
     barrier_coefficient: float | None = setting(
         "The weight of a log barrier, which revives options that have become nearly impossible.", least=0
     )
-    explore_when_losing: bool | None = setting(
-        "Keep the entropy and barrier weights whole, whatever the schedule, in states whose value is negative."
-    )
     normalize_advantages: bool | None = setting("Divide advantages by their running size.")
     whiten_gradients: bool | None = setting(
         "Decorrelate each layer's gradient before Adam: fewer steps, dearer updates."

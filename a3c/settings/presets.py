@@ -40,7 +40,6 @@ _DEFAULTS: dict[str, Values] = {
         "entropy_coefficient": 0.01,
         "entropy_floor": 0.1,
         "barrier_coefficient": 0.0,
-        "explore_when_losing": False,
         "normalize_advantages": True,
         "whiten_gradients": False,
         "noise_color": 0.0,
@@ -90,6 +89,7 @@ _ATARI: dict[str, Values] = {
         "rewards": "clip",
     },
     "on-policy": {
+        "core": "lstm",
         "whiten_gradients": True,
         "learning_rate_floor": 0.3,
         "entropy_coefficient": 0.003,
@@ -98,13 +98,11 @@ _ATARI: dict[str, Values] = {
     },
     "a3c": {"envs_per_worker": 16, "rollout_length": 8, "learning_rate": 1.5e-3},
     "ppo": {
-        "previous_action": True,
         "rollout_length": 32,
         "learning_rate": 2.5e-3,
         "adam_beta1": 0.5,
         "epochs": 1,
         "minibatches": 2,
-        "explore_when_losing": True,
     },
 }
 _PONG: Values = {"steps": 4_000_000, "schedule_steps": 1_000_000, "target_return": 18.0}
@@ -121,7 +119,7 @@ _PRESETS: dict[str, dict[str, Values]] = {
     "pong": {
         # A greedy policy may win from most starts and lose from the rest, which a few games would miss.
         "all": {**_PONG, "eval_episodes": 10},
-        "ppo": {"schedule_steps": 350_000, "learning_rate": 4e-3},
+        "ppo": {"schedule_steps": 450_000, "learning_rate": 3.5e-3},
     },
     # No rally can be learned by heart, so it takes longer.
     "sticky pong": {"all": _PONG, "ppo": {"learning_rate": 4e-3, "learning_rate_floor": 0.15}},
