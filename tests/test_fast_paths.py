@@ -11,11 +11,14 @@ from fakes import Clock, Spaces
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
 from hypothesis import given
 from hypothesis import strategies as st
-from support import bare_worker, train_inline
+from support import bare_worker, checkpoint, train_inline
 from test_gradients import spy_on_gradients
 
 import a3c
 from a3c.experience.atari_batch import AtariBatch
+from a3c.experience.evaluation import play, play_together
+from a3c.experience.handle import EnvHandle
+from a3c.experience.recipe import Recipe
 from a3c.model.blueprint import Blueprint
 from a3c.model.interface import Interface
 from a3c.model.reflex import Reflex
@@ -95,6 +98,29 @@ def test_a_batch_of_atari_games_equals_the_same_games_one_by_one(monkeypatch):
     (games, together), (same_games, apart) = play(False), play(True)
     assert games == same_games and len(games) == 3
     torch.testing.assert_close(together, apart, rtol=0, atol=0)
+
+
+def test_episodes_played_together_equal_those_played_in_turn():
+    network = a3c.Network(core="lstm", previous_action=True, previous_reward=True, previous_observation=True)
+    policy = train_inline("CartPole-v1", network=network, steps=3000).policy
+    handles = [EnvHandle(Recipe.of("CartPole-v1"), 0, None) for _ in range(6)]
+    expected = play(policy, handles[0], 6, 7, True, 500)
+    shortest, longest = min(expected.lengths), max(expected.lengths)
+    assert len(set(expected.lengths)) > 2
+    for max_steps in (500, longest - 1):
+        found = play_together(policy, handles, 7, max_steps, lambda capped: False)
+        assert found == play(policy, handles[0], 6, 7, True, max_steps)
+    assert found.capped
+    assert play_together(policy, handles, 7, 500, lambda capped: True).capped == 6
+    assert set(play_together(policy, handles, 7, 500, lambda capped: False, least_mean=501).lengths) == {shortest}
+
+
+def test_the_last_evaluation_of_an_atari_run_can_be_repeated():
+    settings = {"envs_per_worker": 1, "workers": 1, "eval_every": 10**9, "eval_episodes": 3}
+    result = train_inline("ALE/SpaceInvaders-v5", steps=16, **settings)
+    score = checkpoint(result.run_dir, "best")["evaluation"]
+    assert len(set(score["returns"])) > 1
+    assert a3c.evaluate(result.policy, episodes=3, seed=score["seed"]).returns == score["returns"]
 
 
 def test_a_policy_that_has_acted_can_be_copied():

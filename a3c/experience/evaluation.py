@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from a3c.experience.agent import Policy
 from a3c.experience.handle import EnvHandle
@@ -69,3 +70,39 @@ def play(
         if give_up(capped) or statistics.fmean(returns) < least_mean:
             break
     return Evaluation(returns, lengths, capped)
+
+
+def play_together(
+    policy: Policy,
+    handles: list[EnvHandle],
+    seed: int,
+    max_steps: int,
+    give_up: Callable[[int], bool],
+    least_mean: float = -math.inf,
+) -> Evaluation:
+    """A greedy `play` with an env for each episode, so that one forward pass serves them all. It reads no masks.
+
+    A cut ends every episode that is still going. Once those that have ended average less than `least_mean`, the
+    rest are left out.
+    """
+    featurizer, distribution = policy._featurizer, policy._model.distribution
+    situation = featurizer.situation(len(handles))
+    core = torch.zeros(len(handles), policy._model.state_size, device=policy._device)
+    for row, handle in enumerate(handles):
+        situation.see(row, featurizer.parts, handle.reset(seed + row))
+    going = handles
+    while going and going[0].length < max_steps and not (going[0].length and give_up(0)):
+        outputs, core = policy._outputs(situation, core)
+        situation.advance(actions := distribution.sample(outputs.numpy(), None, None))
+        rows = []
+        for row, (handle, action) in enumerate(zip(going, featurizer.actions.decode(actions), strict=True)):
+            observation, situation.previous_reward[row], terminated, truncated = handle.step(action)
+            situation.see(row, featurizer.parts, observation)
+            if not (terminated or truncated):
+                rows.append(row)
+        if len(rows) < len(going):
+            going, situation, core = [going[row] for row in rows], situation.take(rows), core[rows]
+            ended = [handle for handle in handles if handle not in going]
+            if statistics.fmean(handle.total_reward for handle in ended) < least_mean:
+                handles, going = ended, []
+    return Evaluation([handle.total_reward for handle in handles], [handle.length for handle in handles], len(going))

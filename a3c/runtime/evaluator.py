@@ -1,12 +1,14 @@
 """The evaluator: it plays frozen snapshots, and no worker ever waits for it."""
 
+import contextlib
 import math
 import time
+from collections.abc import Callable
 
 import torch
 
 from a3c.experience.agent import Policy
-from a3c.experience.evaluation import default_cap, play
+from a3c.experience.evaluation import Evaluation, default_cap, play, play_together
 from a3c.experience.handle import EnvHandle
 from a3c.hogwild.board import BEAT, PLAYED, STEPS, Phase
 from a3c.records.checkpoints import Checkpoint, serialise
@@ -20,6 +22,7 @@ MACHINE_SHARE = 0.03
 LAST_EVALUATION_SECONDS = 30.0  # or a tenth of the run, if that is more
 # The inline back end must not read a clock, so it counts steps: one here costs about five of a batch's.
 _INLINE_FIRST_COST, _INLINE_STEP_COST = 60, 5
+_MOST_TOGETHER = 16  # emulators
 _IDLE_SECONDS, _LEAST_REST_SECONDS = 0.02, 1.0
 
 
@@ -83,9 +86,12 @@ class Evaluator:
         least = (self._best + (plan.run.target_return or 0)) / 2 if earlier else -math.inf
         episodes = plan.run.eval_episodes
         assert episodes
-        report = play(
-            policy, self._handle, episodes, self._seed, True, self._cap, give_up, self._rest, least_mean=least
-        )
+        if phase == Phase.LAST_EVALUATION and plan.eval_recipe.atari and episodes <= _MOST_TOGETHER:
+            report = self._play_together(episodes, give_up, least)
+        else:
+            report = play(
+                policy, self._handle, episodes, self._seed, True, self._cap, give_up, self._rest, least_mean=least
+            )
         if board.phase != phase:
             return  # the run is ending, and the last evaluation takes this one's place
         content = None
@@ -99,6 +105,16 @@ class Evaluator:
             Evaluated(began, step, report.mean, len(report.returns), report.capped, content, bool(earlier))
         )
         self._schedule(sum(report.lengths), step)
+
+    def _play_together(self, episodes: int, give_up: Callable[[int], bool], least: float) -> Evaluation:
+        """For Atari alone: a user's own env may hold a port or a simulator, so there is only ever one of it here."""
+        with contextlib.ExitStack() as stack:
+            handles = [self._handle]
+            for episode in range(1, episodes):
+                handles.append(EnvHandle(self._plan.eval_recipe, self._handle.index, self._seed + episode))
+                stack.callback(handles[-1].env.close)
+                self._row[BEAT] += 1
+            return play_together(self._policy, handles, self._seed, self._cap, give_up, least)
 
     def _schedule(self, steps: int, began_at: int) -> None:
         """Sets the step at which the next evaluation is due, after one of `steps` that began at `began_at`."""
