@@ -172,7 +172,8 @@ def test_run_pong_takes_trains_flags_and_keeps_its_target():
 @pytest.mark.parametrize(
     ("atari", "backend", "workers", "expected"),
     [
-        (True, "local", 2, (0.9, 1.5e-3, 16, False)),
+        (True, "local", 2, (0.5, 3e-3, 16, False)),
+        (True, "local", 4, (0.875, 1.5e-3, 16, False)),
         (True, "local", 8, (0.75, 1.5e-3, 8, False)),
         (True, "local", 16, (0, 1.5e-3, 4, True)),
         (True, "ray", 41, (0, 7.5e-4, 4, False)),

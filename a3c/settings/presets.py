@@ -12,6 +12,7 @@ from a3c.settings.run import Run
 Values = dict[str, Any]
 
 # Each table maps "all", a family or an algorithm's name to settings of the run, the network and the algorithm.
+# What stands under "NAME, few workers" applies only up to `_FEW_WORKERS`.
 _DEFAULTS: dict[str, Values] = {
     "all": {
         "steps": 1_000_000,
@@ -119,6 +120,7 @@ _PRESETS: dict[str, dict[str, Values]] = {
     "pong": {
         # A greedy policy may win from most starts and lose from the rest, which a few games would miss.
         "all": {**_PONG, "eval_episodes": 10},
+        "a3c, few workers": {"schedule_steps": 600_000, "learning_rate": 3e-3, "adam_beta1": 0.5},
         "ppo": {"schedule_steps": 450_000, "learning_rate": 3.5e-3},
     },
     # No rally can be learned by heart, so it takes longer.
@@ -151,6 +153,7 @@ _PRESETS: dict[str, dict[str, Values]] = {
     "Taxi-v4": {"all": {**_FULLY_OBSERVED, "steps": 200_000}},
 }
 _MOST_LEARNERS = 2  # by default: more have not been measured
+_FEW_WORKERS = 2
 _ENOUGH_ATARI_ENVS, _FEWEST_ATARI_ENVS = 64, 4  # in all, and in a worker
 _ATARI_LEARNING_SHARE = 0.25  # of a worker's time
 # With these, a run needs no more than the limit that the user gave.
@@ -173,11 +176,15 @@ def resolve(
         raise ConfigError(f"{algorithm.name} always has separate critics. Drop separate_critic, or use ppo or a3c.")
     values: Values = {"workers": cores, "seed": secrets.randbelow(2**31)}
     values["learners"] = min(usable_cores(), _MOST_LEARNERS)
+    workers = run.workers or cores
+    keys = ["all", "off-policy" if off_policy else "on-policy", algorithm.name]
+    if workers <= _FEW_WORKERS:
+        keys.append(f"{algorithm.name}, few workers")
     for table in (_DEFAULTS, _IMAGES if images else {}, _ATARI if atari else {}, _PRESETS.get(preset, {})):
-        for key in ("all", "off-policy" if off_policy else "on-policy", algorithm.name):
+        for key in keys:
             values |= table.get(key, {})
     if not off_policy:
-        values |= _for_many_workers(values, run.workers or cores, atari, run.backend == "ray")
+        values |= _for_many_workers(values, workers, atari, run.backend == "ray")
     values.setdefault("replay_size", 200_000)
     values.setdefault("schedule_steps", run.steps or values["steps"])
     if run.limited:
@@ -200,7 +207,7 @@ def _for_many_workers(values: Values, workers: int, atari: bool, on_ray: bool) -
     On Atari, most of that lag arises while a worker acts, so a pull before learning spares the rate. And many workers
     each take fewer envs, for longer, since a return is known only after a long game of every env.
     """
-    if workers <= 2:
+    if workers <= _FEW_WORKERS:
         return {}
     lag: float = workers - 1
     usual_delay = 1 + values["adam_beta1"] / (1 - values["adam_beta1"])
