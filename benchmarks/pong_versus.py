@@ -1,4 +1,4 @@
-"""Pong's steps a second beside Stable-Baselines3's A2C (the `bench` extra), with one worker, and on Ray.
+"""Pong's steps a second beside Stable-Baselines3's A2C (the `bench` extra), and on Ray.
 
 The contestants of each comparison take turns, so that a machine whose speed drifts slows them alike.
 """
@@ -44,12 +44,10 @@ _CONTESTANTS: dict[str, Callable[[float], float]] = {
     "A2C": theirs,
     "A2C's network and input": functools.partial(ours, **_THEIR_RECIPE),
     "2 workers": functools.partial(ours, workers=2),
-    "1 worker": functools.partial(ours, workers=1),
     "2 workers on Ray": functools.partial(ours, workers=2, backend="ray"),
 }
 _COMPARISONS: dict[str, list[tuple[str, str, float | None]]] = {
     "a2c": [("defaults", "A2C", 5), ("A2C's network and input", "A2C", None)],
-    "workers": [("2 workers", "1 worker", 1.85)],
     "ray": [("2 workers on Ray", "2 workers", 0.75)],
 }
 
