@@ -48,8 +48,8 @@ class _SuspendedRun:
 @contextlib.contextmanager
 def _suspended_run(workers: int) -> Iterator[_SuspendedRun]:
     others = set(multiprocessing.active_children())
-    settings = {"workers": workers, "seed": 0, "seconds": 1e6, "eval_every": None, "quiet": True}
-    with a3c.Trainer("PongNoFrameskip-v4", **settings) as trainer:
+    trainer = a3c.Trainer("PongNoFrameskip-v4", workers=workers, seed=0, seconds=1e6, eval_every=None, quiet=True)
+    with trainer:
         measure.wait_for(trainer, lambda progress: progress.updates > 120 * workers)  # the first are dearer
         processes = [psutil.Process(child.pid) for child in set(multiprocessing.active_children()) - others]
         try:
