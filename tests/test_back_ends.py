@@ -58,6 +58,12 @@ def test_a_failing_env_is_restarted_and_past_the_budget_ends_the_run(back_end):
     assert checkpoint("run")["steps"] == 2 * 29 * 8
 
 
+@pytest.mark.parametrize("back_end", ["local", "ray"], indirect=True)
+def test_an_env_that_keeps_the_gil_from_its_first_step_has_hung_and_is_not_still_starting(back_end):
+    with pytest.raises(a3c.WorkerError, match=r"worker 0 hung: no sign of life for 1 s"):
+        a3c.train(lambda: Faulty("spin", at=1), envs_per_worker=1, max_restarts=0, env_timeout=1, **back_end)
+
+
 @pytest.mark.parametrize(
     ("env", "algorithm", "target", "steps"),
     [("CartPole-v1", "a3c", 300, 500_000), ("CartPole-v1", "ppo", 300, 500_000), ("Pendulum-v1", "sac", -400, 40_000)],

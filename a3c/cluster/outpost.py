@@ -15,7 +15,7 @@ from a3c.cluster.luggage import Luggage
 from a3c.cluster.mirror import Mirror
 from a3c.cluster.parcels import Delivery, Parcel
 from a3c.runtime.child import keep_freed_memory
-from a3c.runtime.messages import Failed, Finished, Message
+from a3c.runtime.messages import Failed, Finished, Message, Ready
 from a3c.runtime.roles import MOST_WAITING_MESSAGES, Role, RoleFactory, failure_of
 
 _SILENT_SECONDS = 0.1  # the longest that it waits for a gradient before it reports anyway
@@ -28,6 +28,7 @@ class Outpost:
     def __init__(self) -> None:
         self._waiting: collections.deque[Message] = collections.deque()
         self._held = contextlib.ExitStack()
+        self._ready_sent, self._ready_heard = False, threading.Event()
 
     def node(self) -> str:
         import ray
@@ -52,16 +53,22 @@ class Outpost:
     def exchange(self, delivery: Delivery) -> Parcel:
         mirror = self._mirror
         mirror.receive(delivery)
+        if self._ready_sent:  # the caller calls again only when it has the parcel before
+            self._ready_heard.set()
         mirror.updated.wait(self._patience)
         mirror.updated.clear()
         # Messages first: all that the worker did before it said `Finished` is then in the same parcel.
         messages = [self._waiting.popleft() for _ in range(len(self._waiting) if delivery.accept else 0)]
+        self._ready_sent = any(isinstance(message, Ready) for message in messages)
         counters = mirror.shared.board.row(self._slot).copy()
         pushes, buffers = mirror.store.take()
         return Parcel(time.monotonic(), counters, pushes, buffers, mirror.new_moments(), mirror.new_rows(), messages)
 
     def send(self, message: Message) -> None:
         self._waiting.append(message)
+        if isinstance(message, Ready):
+            self._mirror.updated.set()
+            self._ready_heard.wait()
 
     @property
     def full(self) -> bool:

@@ -18,7 +18,7 @@ import psutil
 
 from a3c.runtime import handover
 from a3c.runtime.imports import collector_paused, import_the_engine
-from a3c.runtime.messages import Finished, Message
+from a3c.runtime.messages import Finished, Message, Ready
 from a3c.runtime.roles import MOST_WAITING_MESSAGES, Role, failure_of
 
 _SEND_SECONDS = 0.05
@@ -71,12 +71,15 @@ class _Outbox:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._waiting: collections.deque[Message] = collections.deque()
-        self._closing = threading.Event()
+        self._closing, self._writing = threading.Event(), threading.Lock()
         self._sender = threading.Thread(target=self._serve, daemon=True)
         self._sender.start()
 
     def send(self, message: Message) -> None:
         self._waiting.append(message)
+        if isinstance(message, Ready):
+            with contextlib.suppress(OSError):  # the parent is gone
+                self._write()
 
     @property
     def full(self) -> bool:
@@ -91,8 +94,12 @@ class _Outbox:
         with contextlib.suppress(OSError):  # the parent is gone
             while not closing:
                 closing = self._closing.wait(_SEND_SECONDS)
-                while self._waiting:
-                    self._connection.send([self._waiting.popleft() for _ in range(min(len(self._waiting), 1000))])
+                self._write()
+
+    def _write(self) -> None:
+        with self._writing:
+            while self._waiting:
+                self._connection.send([self._waiting.popleft() for _ in range(min(len(self._waiting), 1000))])
 
 
 @contextlib.contextmanager

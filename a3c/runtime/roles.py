@@ -12,7 +12,8 @@ MOST_WAITING_MESSAGES = 50_000
 
 class Outbox(Protocol):
     def send(self, message: Message) -> None:
-        """Never blocks."""
+        """Never blocks, except that a `Ready` is out of the process when this returns: an env that then hangs
+        while it holds the GIL would keep it in, and pass for one that is slow to start."""
 
     @property
     def full(self) -> bool:
