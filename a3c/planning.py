@@ -71,6 +71,8 @@ class NewRun:
         notes = [*recipe.notes, *([OLD_API_NOTE] if old_api else [])]
         if algorithm.gamma == 0:
             notes.append("gamma is 0, so the agent will care for the next reward only.")
+        if run.least_evaluation is not None and None in (run.target_return, run.eval_every):
+            notes.append("least_evaluation has no effect here: it needs a target_return and an evaluator.")
         for part in parts:
             if part.image and run.network.image_layout == "auto" and layout_is_ambiguous(part.leaf):
                 notes.append(f"{part.leaf.path} is read as channels-last. If it is not, set Network(image_layout=...).")

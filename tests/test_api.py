@@ -186,3 +186,18 @@ def test_defaults_follow_the_number_of_workers_but_leave_what_is_set(atari, back
     assert (config.adam_beta1, config.learning_rate, run.envs_per_worker, config.pull_before_learning) == expected
     assert run.workers == workers and config.rollout_length * run.envs_per_worker == 128
     assert resolve(Run(), a3c.A3C(adam_beta1=0.6), "", atari, atari, workers)[1].adam_beta1 == 0.6
+
+
+@pytest.mark.parametrize(
+    ("given", "least"),
+    [
+        ({}, 16),
+        ({"steps": 1000, "target_return": 18}, 16),
+        ({"steps": 1000}, None),
+        ({"target_return": 0}, None),
+        ({"eval_every": None}, None),
+        ({"target_return": 0, "least_evaluation": -5}, -5),
+    ],
+)
+def test_pongs_least_evaluation_goes_only_with_its_own_target(given, least):
+    assert resolve(Run(**given), a3c.A3C(), "pong", images=True, atari=True, cores=2)[0].least_evaluation == least

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 from clusters import two_nodes
-from fakes import Exclusive, Faulty, Sleepy
-from support import QUICK, all_finite, checkpoint, column, read_json, wait_until
+from fakes import Dial, Exclusive, Faulty, Sleepy
+from support import QUICK, all_finite, checkpoint, column, read_json, train_inline, wait_until
 
 import a3c
 
@@ -49,6 +49,42 @@ def test_a_run_counts_evaluates_closes_its_envs_and_resumes(back_end):
     for name, most in (("step", more.steps), ("seconds", more.seconds)):
         logged = column(more.run_dir, name)
         assert logged == sorted(logged) and 0 <= logged[0] < logged[-1] <= most + 0.001
+
+
+class Belated(Dial):
+    """Every training episode meets a target of 0. Evaluations pay once the workers have started `starts` times."""
+
+    def __init__(self, starts, index):
+        super().__init__(index=index)
+        self.starts = starts
+
+    def step(self, action):
+        if self.index == 0 and self.total == 0:
+            with open("starts", "a") as file:
+                file.write("x")
+        observation, _, *rest = super().step(action)
+        return observation, float(self.index == 1 and len(Path("starts").read_text()) >= self.starts), *rest
+
+
+def test_a_run_goes_on_past_its_target_until_an_evaluation_bears_it_out(back_end):
+    settings = {**back_end, "envs_per_worker": 1, "eval_every": 10**9, "eval_episodes": 1}
+    result = a3c.train(Belated, env_kwargs={"starts": 2}, target_return=0, least_evaluation=1, **settings)
+    assert (result.stop_reason, result.restarts) == ("target", 0) and "least_evaluation" in result.notes[0]
+    assert column(result.run_dir, "mean_return", "evaluations") == [0, 10]
+    first, last = column(result.run_dir, "step", "evaluations")
+    assert last == result.steps == checkpoint(result.run_dir, "best")["steps"]
+    assert sum(step > first for step in column(result.run_dir, "step")) >= 20
+    seconds = column(result.run_dir, "seconds")
+    assert seconds == sorted(seconds) and seconds[-1] > seconds[-20]
+
+
+def test_a_limit_ends_a_run_whose_evaluations_fall_short_and_a_resume_goes_on():
+    settings = {"envs_per_worker": 1, "eval_every": 10**9, "eval_episodes": 1, "env_kwargs": {"starts": 4}}
+    first = train_inline(Belated, target_return=0, least_evaluation=1, steps=500, **settings)
+    assert first.stop_reason == "steps" and column(first.run_dir, "mean_return", "evaluations") == [0, 0, 0]
+    more = a3c.resume(first.run_dir, env=Belated, steps=5000, target_return=0, quiet=True)
+    assert more.stop_reason == "target" and read_json(more.run_dir, "summary")["best_evaluation"] == 10
+    assert "no effect" in train_inline(Dial, least_evaluation=1, steps=10).notes[0]
 
 
 def test_a_failing_env_is_restarted_and_past_the_budget_ends_the_run(back_end):

@@ -51,7 +51,7 @@ class Crew:
         """An evaluator that is given `earlier` snapshots plays those, and not the present weights."""
         plan, member = self._plan, self._members[slot]
         member.life += 1
-        member.alive, member.ready, member.hung = True, False, False
+        member.alive, member.ready, member.hung, member.dismissed = True, False, False, False
         member.heard_at, member.work_at_launch = time.monotonic(), self._work(slot)
         factory: RoleFactory = functools.partial(Worker if slot < plan.workers else Learner, plan, slot, member.life)
         if slot == plan.evaluator:

@@ -35,6 +35,7 @@ class Ledger:
         self.episodes, self.restarts = saved.get("episodes", 0), saved.get("restarts", 0)
         self._recent = collections.deque(saved.get("recent_returns", ()), maxlen=TARGET_WINDOW)
         self.target_met_by: tuple[float, ...] | None = None
+        self._episodes_until_judged = 0
         self.keys_seen: set[str] = set()
         self.time_spent = Metrics()
         self._seconds_before: float = saved.get("seconds", 0.0)
@@ -81,7 +82,8 @@ class Ledger:
             rows.append([self._logged_step, seconds, episode.worker, episode.total_reward, episode.length, *tracked])
             self.keys_seen.update(episode.info)
             self._recent.append(episode.total_reward)
-            judging = run.target_return is not None and not self.target_met_by
+            self._episodes_until_judged -= 1
+            judging = run.target_return is not None and not self.target_met_by and self._episodes_until_judged <= 0
             if judging and self.meets_target():
                 self.target_met_by = tuple(self._recent)
         self.episodes += len(rows)
@@ -90,6 +92,17 @@ class Ledger:
     def meets_target(self) -> bool:
         target = self._plan.run.target_return
         return target is not None and len(self._recent) == TARGET_WINDOW and sum(self._recent) / TARGET_WINDOW >= target
+
+    def evaluation_falls_short(self) -> bool:
+        run = self._plan.run
+        if run.least_evaluation is None or run.eval_every is None:
+            return False
+        return self.best is None or self.best < run.least_evaluation
+
+    def reopen(self) -> None:
+        """Training goes on after a stop. The target must be met again, by new episodes alone."""
+        self.target_met_by, self._episodes_until_judged = None, TARGET_WINDOW
+        self._seconds_before, self._began, self._ended = self.seconds(), None, float("inf")
 
     def evaluation_row(self, report: Evaluated) -> Row:
         self._evaluation_return = report.mean_return

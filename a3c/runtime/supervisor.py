@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 from a3c.hogwild.board import STEPS, Phase
@@ -71,15 +72,13 @@ class Supervisor:
             stack.callback(self._setup.folder.release)
             if self._inline:
                 stack.enter_context(process_state.preserved(run.device, run.eval_device))
+            self._each_of(self._begin, self._wind_down)
+            while self.reason == "target" and self._ledger.evaluation_falls_short():
+                if self.error or self._requested:
+                    break
+                self._each_of(self._go_on, self._wind_down)
             # The children's processes take a moment to exit, in which the last records are written.
-            for stage in (self._train, self._wind_down, self._close_records, self._launcher.close):
-                try:
-                    stage()
-                except KeyboardInterrupt:
-                    self.request_stop("interrupted")
-                    self.reason = self.reason or "interrupted"
-                except BaseException as error:
-                    self.error = self.error or error
+            self._each_of(self._close_records, self._launcher.close)
 
     def snapshot(self) -> Checkpoint:
         setup = self._setup
@@ -87,15 +86,42 @@ class Supervisor:
             setup.shared.snapshot(setup.model, setup.normalizer)
             return checkpoint_of(self.plan, setup.model, setup.normalizer, self._board.total(STEPS))
 
-    def _train(self) -> None:
-        run, ledger = self._setup.run, self._ledger
+    def _each_of(self, *stages: Callable[[], None]) -> None:
+        """A stage runs even if the one before has failed."""
+        for stage in stages:
+            try:
+                stage()
+            except KeyboardInterrupt:
+                self.request_stop("interrupted")
+                self.reason = self.reason or "interrupted"
+            except BaseException as error:
+                self.error = self.error or error
+
+    def _begin(self) -> None:
+        ledger = self._ledger
         self._recorder.say(self._setup.headline)
         for note in self._setup.notes:
             self._note(note)
-        if already := ("target" if ledger.meets_target() else ledger.limit_reached()):
+        on_target = ledger.meets_target() and not ledger.evaluation_falls_short()
+        if already := ("target" if on_target else ledger.limit_reached()):
             self.reason = already
             self._note("This run had already reached its limit. To go on, resume it with a higher one.")
-            return
+        else:
+            self._train()
+
+    def _go_on(self) -> None:
+        """Sampled actions have met the target, but greedy ones fall short."""
+        least = self._setup.run.least_evaluation
+        self._note(
+            f"Training met the target, but no evaluation had scored {least:g} (least_evaluation), so it went on."
+        )
+        self._ledger.reopen()
+        self._hindsight.snapshots.clear()
+        self.reason, self._board.phase = "", Phase.TRAINING
+        self._train()
+
+    def _train(self) -> None:
+        run, ledger = self._setup.run, self._ledger
         for slot in range(self.plan.evaluator):
             self._crew.launch(slot)
         measuring, saving = _Every(_METRICS_SECONDS), _Every(run.checkpoint_every)
@@ -120,7 +146,7 @@ class Supervisor:
         if not crew.ever_launched(0):
             return
         try:
-            if self._wants_evaluation() and not crew.ever_launched(evaluator):
+            if self._wants_evaluation() and evaluator not in crew.alive():
                 crew.launch(evaluator)
             self._see_off(list(range(evaluator)))
         finally:
@@ -189,7 +215,7 @@ class Supervisor:
                 if slot < self.plan.workers:
                     ledger.start_clock(message.time)
                 # Only now, so that its start does not delay the workers'.
-                if self._wants_evaluation() and not crew.ever_launched(self.plan.evaluator):
+                if self._wants_evaluation() and self.plan.evaluator not in crew.alive():
                     crew.launch(self.plan.evaluator)
             case Evaluated(in_hindsight=True):  # no row, since a log's steps never fall
                 if message.checkpoint:

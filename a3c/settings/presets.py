@@ -119,7 +119,7 @@ _SMALL_LEARNER: Values = {
 _PRESETS: dict[str, dict[str, Values]] = {
     "pong": {
         # A greedy policy may win from most starts and lose from the rest, which a few games would miss.
-        "all": {**_PONG, "eval_episodes": 10},
+        "all": {**_PONG, "eval_episodes": 10, "least_evaluation": 16.0},
         "a3c, few workers": {"schedule_steps": 600_000, "learning_rate": 3e-3, "adam_beta1": 0.5},
         "ppo": {"schedule_steps": 450_000, "learning_rate": 3.5e-3},
     },
@@ -187,6 +187,9 @@ def resolve(
         values |= _for_many_workers(values, workers, atari, run.backend == "ray")
     values.setdefault("replay_size", 200_000)
     values.setdefault("schedule_steps", run.steps or values["steps"])
+    target = run.target_return if run.limited or run.target_return is not None else values.get("target_return")
+    if target != values.get("target_return") or run.eval_every is None:
+        values.pop("least_evaluation", None)  # it belongs to the preset's own target
     if run.limited:
         values = {name: value for name, value in values.items() if name not in _STOP_RULES}
     if algorithm.critic_learning_rate is not None:
