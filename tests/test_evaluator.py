@@ -4,7 +4,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from fakes import Clock, Dial, Faulty
+from fakes import Clock, Dial, Faulty, Sleepy
 from support import QUICK, checkpoint, column, read_json, rows, run_python, train_inline, train_spawned, wait_until
 
 import a3c
@@ -67,6 +67,17 @@ def test_the_last_evaluation_cannot_hold_the_run_for_ever(monkeypatch):
     monkeypatch.setattr(evaluator, "LAST_EVALUATION_SECONDS", 0.2)
     result = train_inline(Clock, eval_env=lambda: Clock(np.inf), eval_every="auto", eval_max_steps=10**12, steps=100)
     assert column(result.run_dir, "capped", "evaluations") == [1]
+
+
+def test_an_evaluation_that_decides_may_take_as_long_as_the_whole_run(monkeypatch):
+    """Training sleeps for 2 s or more, and an evaluation for 0.4 s."""
+    monkeypatch.setattr(evaluator, "LAST_EVALUATION_SECONDS", 0)
+    envs = {"env": lambda: Sleepy(0.02), "eval_env": lambda: Sleepy(0.08)}
+    settings = {"envs_per_worker": 1, "eval_every": 10**9, "eval_episodes": 1, "steps": 150}
+    first = train_inline(**envs, **settings, target_return=-10, least_evaluation=-10)
+    assert first.stop_reason == "target" and column(first.run_dir, "capped", "evaluations") == [0]
+    a3c.resume(first.run_dir, **envs, steps=first.steps + 1, least_evaluation=10, quiet=True)
+    assert column(first.run_dir, "capped", "evaluations") == [0, 0]
 
 
 class Gated(Dial):

@@ -3,7 +3,7 @@
 import functools
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from a3c.errors import ConfigError, Error, WorkerError
@@ -11,6 +11,7 @@ from a3c.hogwild.board import BEAT, PLAYED, STEPS, UPDATES
 from a3c.records.checkpoints import Checkpoint
 from a3c.runtime.evaluator import Evaluator
 from a3c.runtime.learner import Learner
+from a3c.runtime.ledger import Ledger
 from a3c.runtime.messages import Failed
 from a3c.runtime.roles import Launcher, RoleFactory
 from a3c.runtime.shared import Plan, Shared
@@ -34,9 +35,8 @@ class _Member:
 
 
 class Crew:
-    def __init__(self, plan: Plan, shared: Shared, launcher: Launcher, best: Callable[[], float | None]) -> None:
-        """`best` gives the best evaluation so far, which a new evaluator must beat."""
-        self._plan, self._shared, self._launcher, self._best = plan, shared, launcher, best
+    def __init__(self, plan: Plan, shared: Shared, launcher: Launcher, ledger: Ledger) -> None:
+        self._plan, self._shared, self._launcher, self._ledger = plan, shared, launcher, ledger
         self._members = [_Member() for _ in range(plan.evaluator + 1)]
         self._watched_at = time.monotonic()
         self._restarts = 0
@@ -55,7 +55,8 @@ class Crew:
         member.heard_at, member.work_at_launch = time.monotonic(), self._work(slot)
         factory: RoleFactory = functools.partial(Worker if slot < plan.workers else Learner, plan, slot, member.life)
         if slot == plan.evaluator:
-            factory = functools.partial(Evaluator, plan, member.life, self._best(), list(earlier))
+            best, trained = self._ledger.best, self._ledger.seconds()
+            factory = functools.partial(Evaluator, plan, member.life, best, trained, list(earlier))
         self._launcher.launch(slot, factory, self._shared)
 
     def ready(self, slot: int) -> None:

@@ -19,7 +19,7 @@ from a3c.runtime.shared import Plan, Shared, checkpoint_of, restore
 from a3c.settings.machine import usable_cores
 
 MACHINE_SHARE = 0.03
-LAST_EVALUATION_SECONDS = 30.0  # or a tenth of the run, if that is more
+LAST_EVALUATION_SECONDS = 30.0  # or a share of the run, if that is more
 # The inline back end must not read a clock, so it counts steps: one here costs about five of a batch's.
 _INLINE_FIRST_COST, _INLINE_STEP_COST = 60, 5
 _MOST_TOGETHER = 16  # emulators
@@ -28,12 +28,20 @@ _IDLE_SECONDS, _LEAST_REST_SECONDS = 0.02, 1.0
 
 class Evaluator:
     def __init__(
-        self, plan: Plan, life: int, best: float | None, earlier: list[Checkpoint], shared: Shared, outbox: Outbox
+        self,
+        plan: Plan,
+        life: int,
+        best: float | None,
+        trained: float,
+        earlier: list[Checkpoint],
+        shared: Shared,
+        outbox: Outbox,
     ) -> None:
+        """`trained` is the seconds of training that lie behind the run."""
         run, self._earlier = plan.run, earlier
         self._plan, self._shared, self._outbox = plan, shared, outbox
         self._best = -math.inf if best is None else best
-        self._inline, self._born = run.backend == "inline", time.monotonic()
+        self._inline, self._run_began = run.backend == "inline", time.monotonic() - trained
         self._row = shared.board.row(plan.evaluator).data
         process_state.prepare(plan.seeds(plan.evaluator, life), torch.device(run.eval_device))
         self._policy = Policy(plan.blueprint, {}, run.eval_device)
@@ -51,11 +59,10 @@ class Evaluator:
         phase = board.phase
         self._row[BEAT] += 1
         if phase == Phase.LAST_EVALUATION:
-            now = time.monotonic()
-            deadline = now + max(LAST_EVALUATION_SECONDS, (now - self._born) / 10)
+            began, target = time.monotonic(), self._plan.run.target_return or 0
             if not self._earlier:
-                self._evaluate(phase, deadline)
-            while self._earlier and self._best < (self._plan.run.target_return or 0) and time.monotonic() < deadline:
+                self._evaluate(phase, self._deadline(began))
+            while self._earlier and self._best < target and time.monotonic() < (deadline := self._deadline(began)):
                 self._evaluate(phase, deadline, self._earlier.pop())
         elif phase == Phase.TRAINING and board.total(STEPS) >= self._due_step:
             self._rest(_LEAST_REST_SECONDS)
@@ -68,6 +75,12 @@ class Evaluator:
 
     def close(self) -> None:
         self._handle.env.close()
+
+    def _deadline(self, began: float) -> float:
+        """A last evaluation that decides whether training goes on gets longer, since a cut counts as a miss."""
+        least = self._plan.run.least_evaluation
+        share = 1 if least is not None and self._best < least else 0.1
+        return began + max(LAST_EVALUATION_SECONDS, share * (began - self._run_began))
 
     def _evaluate(self, phase: int, deadline: float, earlier: Checkpoint | None = None) -> None:
         plan, board, policy = self._plan, self._shared.board, self._policy

@@ -47,7 +47,7 @@ class Supervisor:
         self.folder = setup.folder.path
         self._ledger = Ledger(setup.plan, self._board, setup.training, setup.best)
         self._launcher = launcher_of(setup.plan, here)
-        self._crew = Crew(setup.plan, setup.shared, self._launcher, lambda: self._ledger.best)
+        self._crew = Crew(setup.plan, setup.shared, self._launcher, self._ledger)
         self._recorder = Recorder(setup.folder, setup.logs, setup.run, setup.plan.first_step)
         self._inline = setup.run.backend == "inline"
         self._snapshot_lock = threading.Lock()
