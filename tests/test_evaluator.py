@@ -98,6 +98,15 @@ def test_workers_never_wait_for_the_evaluator():
     assert rows(trainer.run_dir, "evaluations")
 
 
+def test_a_stop_before_the_least_evaluation_is_met_is_not_a_reached_target():
+    settings = {**QUICK, "eval_every": 10**9, "target_return": -100, "least_evaluation": 1000}
+    with a3c.Trainer(Dial, **settings, eval_env=Gated) as trainer:
+        wait_until(Path("evaluating").exists)  # only the last evaluation is due, so the target has been met
+        trainer.stop()
+        Path("go on").touch()
+        assert trainer.wait().stop_reason == "stopped"
+
+
 @pytest.mark.parametrize("fault", ["exit", "hang"])
 def test_an_evaluator_that_fails_is_replaced(fault):
     env = lambda index: Faulty(fault, at=5, marker="failed", victim=8, index=index)  # noqa: E731

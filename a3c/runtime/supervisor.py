@@ -75,6 +75,7 @@ class Supervisor:
             self._each_of(self._begin, self._wind_down)
             while self.reason == "target" and self._ledger.evaluation_falls_short():
                 if self.error or self._requested:
+                    self.reason = self._requested or self.reason
                     break
                 self._each_of(self._go_on, self._wind_down)
             # The children's processes take a moment to exit, in which the last records are written.
@@ -146,8 +147,7 @@ class Supervisor:
         if not crew.ever_launched(0):
             return
         try:
-            if self._wants_evaluation() and evaluator not in crew.alive():
-                crew.launch(evaluator)
+            self._ensure_evaluator()
             self._see_off(list(range(evaluator)))
         finally:
             self._ledger.stop_clock()
@@ -157,8 +157,7 @@ class Supervisor:
             self._save_replay(last=True)
         if self._wants_evaluation():
             self._board.phase = Phase.LAST_EVALUATION
-            if evaluator not in crew.alive():
-                crew.launch(evaluator)
+            self._ensure_evaluator()
             self._await_evaluator()
             best, target = self._ledger.best, self._setup.run.target_return
             missed = self.reason == "target" and best is not None and target is not None and best < target
@@ -170,6 +169,10 @@ class Supervisor:
         if evaluator in crew.alive():  # it has nothing left to report
             crew.dismiss(evaluator)
         self._see_off([evaluator])
+
+    def _ensure_evaluator(self) -> None:
+        if self._wants_evaluation() and self.plan.evaluator not in self._crew.alive():
+            self._crew.launch(self.plan.evaluator)
 
     def _await_evaluator(self) -> None:
         while self.plan.evaluator in self._crew.alive() and self._wants_evaluation():
@@ -214,9 +217,7 @@ class Supervisor:
                 crew.ready(slot)
                 if slot < self.plan.workers:
                     ledger.start_clock(message.time)
-                # Only now, so that its start does not delay the workers'.
-                if self._wants_evaluation() and self.plan.evaluator not in crew.alive():
-                    crew.launch(self.plan.evaluator)
+                self._ensure_evaluator()  # only now, so that its start does not delay the workers'
             case Evaluated(in_hindsight=True):  # no row, since a log's steps never fall
                 if message.checkpoint:
                     ledger.best = message.mean_return
