@@ -120,7 +120,16 @@ _PRESETS: dict[str, dict[str, Values]] = {
     "pong": {
         # A greedy policy may win from most starts and lose from the rest, which a few games would miss.
         "all": {**_PONG, "eval_episodes": 10, "least_evaluation": 16.0},
-        "a3c, few workers": {"schedule_steps": 600_000, "learning_rate": 3e-3, "adam_beta1": 0.5},
+        # A point is won some 30 steps after the shot that earned it. Long rollouts and a high lambda credit that shot
+        # before the critic can; with short ones, many seeds settle for long rallies.
+        "a3c, few workers": {
+            "envs_per_worker": 8,
+            "rollout_length": 32,
+            "gae_lambda": 0.98,
+            "schedule_steps": 600_000,
+            "learning_rate": 4e-3,
+            "adam_beta1": 0.5,
+        },
         "ppo": {"schedule_steps": 450_000, "learning_rate": 3.5e-3},
     },
     # No rally can be learned by heart, so it takes longer.
