@@ -138,13 +138,15 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
         vars(self).pop("ale", None)  # ale-py complains at length about an emulator that is still alive at exit
 
     def _pictures(self, screens: NDArray[np.uint8]) -> NDArray[Any]:
-        """Pairs of frames [N, 2, height, width] -> observations [N, ...]."""
+        """Pairs of frames [N, 2, height, width] -> observations [N, ...]. It overwrites `screens`."""
         count, kept = len(screens), screens[:, :, self._kept_rows]
         # The console codes a pixel as four bits of hue, then four of luminance. Swapped, they are a shade of grey
         # that differs for every colour, at a fifth of the cost of ALE's lookup.
-        greys = kept * 16  # NumPy multiplies bytes several times faster than it shifts them left
-        greys |= kept >> 4
-        stacked = np.maximum(greys[:, 0], greys[:, 1]).reshape(-1, greys.shape[-1])  # some sprites flicker
+        hues = kept >> 4
+        kept *= 16  # NumPy multiplies bytes several times faster than it shifts them left
+        kept |= hues
+        del hues  # its memory, still in the cache, serves the next array
+        stacked = np.maximum(kept[:, 0], kept[:, 1]).reshape(-1, kept.shape[-1])  # some sprites flicker
         for width, height in self._halves:  # OpenCV halves twice in less than half the time that it takes to quarter
             stacked = cv2.resize(stacked, (width, count * height), interpolation=cv2.INTER_AREA)
         return stacked.reshape(count, -1, stacked.shape[1], 1)

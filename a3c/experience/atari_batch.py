@@ -7,7 +7,7 @@ import numpy as np
 
 from a3c.experience.batch import EnvBatch
 
-_GROUP = 8  # envs; the frames of more would not stay in the cache
+_GROUP = 4  # envs; the frames of more would not stay in the cache
 
 
 class AtariBatch(EnvBatch):

@@ -136,12 +136,13 @@ class _Convolution:
 
     def __call__(self, maps: Array, out: Array) -> Array:
         """[N, height, width, channels], as is `out`."""
-        count, weight = len(maps), self._weight.reshape(len(self._weight), -1)
+        count, weight = len(maps), self._weight.reshape(len(self._weight), -1).T.copy()
         if maps.shape[1:] != self._padded:
             inside, maps = maps, np.zeros((count, *self._padded), np.float32)
             maps[self._inside] = inside
         patches = maps.reshape(count, -1, self._run).take(self._runs, 1, mode="wrap")  # the mode that checks least
-        np.dot(patches.reshape(-1, weight.shape[1]), weight.T, out.reshape(-1, len(weight)))
+        # Picture by picture, and with nothing transposed, OpenBLAS multiplies without first copying its operands.
+        np.matmul(patches.reshape(count, self._positions, -1), weight, out.reshape(count, self._positions, -1))
         # NumPy is several times faster along long rows, and against an array than against a number.
         rows = out.reshape(count, -1)
         rows += self._bias.repeat(self._positions, 0).ravel()
@@ -180,7 +181,7 @@ def _core(core: Core) -> Callable[[Array, Array], tuple[Array, Array]]:
     first, second, third, fourth = (np.s_[:, gate * width : (gate + 1) * width] for gate in range(4))
 
     def lstm(features: Array, state: Array) -> tuple[Array, Array]:
-        sums = np.dot(features, input_weight.T) + np.dot(state[first], hidden_weight.T) + (input_bias + hidden_bias)
+        sums = _gate_sums(features, input_weight) + _gate_sums(state[first], hidden_weight) + (input_bias + hidden_bias)
         gates = _sigmoid(sums)
         cell = gates[second] * state[second] + gates[first] * np.tanh(sums[third])
         hidden = gates[fourth] * np.tanh(cell)
@@ -194,6 +195,11 @@ def _core(core: Core) -> Callable[[Array, Array], tuple[Array, Array]]:
         return hidden, hidden
 
     return lstm if isinstance(core.rnn, nn.LSTM) else gru
+
+
+def _gate_sums(values: Array, weight: Array) -> Array:
+    """`values @ weight.T`, in the order for which OpenBLAS does not first copy a tall `weight`."""
+    return np.dot(weight, values.T.copy()).T
 
 
 def _sigmoid(values: Array) -> Array:
