@@ -172,7 +172,7 @@ def test_run_pong_takes_trains_flags_and_keeps_its_target():
 @pytest.mark.parametrize(
     ("atari", "backend", "workers", "expected"),
     [
-        (True, "local", 2, (0.5, 4e-3, 8, False)),
+        (True, "local", 2, (0.5, 4.5e-3, 12, False)),
         (True, "local", 4, (0.875, 1.5e-3, 16, False)),
         (True, "local", 8, (0.75, 1.5e-3, 8, False)),
         (True, "local", 16, (0, 1.5e-3, 4, True)),
@@ -184,7 +184,7 @@ def test_run_pong_takes_trains_flags_and_keeps_its_target():
 def test_defaults_follow_the_number_of_workers_but_leave_what_is_set(atari, backend, workers, expected):
     run, config = resolve(Run(backend=backend), a3c.A3C(), "pong" * atari, images=atari, atari=atari, cores=workers)
     assert (config.adam_beta1, config.learning_rate, run.envs_per_worker, config.pull_before_learning) == expected
-    assert run.workers == workers and config.rollout_length * run.envs_per_worker == (256 if workers == 2 else 128)
+    assert run.workers == workers and config.rollout_length * run.envs_per_worker == (384 if workers == 2 else 128)
     assert resolve(Run(), a3c.A3C(adam_beta1=0.6), "", atari, atari, workers)[1].adam_beta1 == 0.6
 
 

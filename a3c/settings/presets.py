@@ -123,11 +123,12 @@ _PRESETS: dict[str, dict[str, Values]] = {
         # A point is won some 30 steps after the shot that earned it. Long rollouts and a high lambda credit that shot
         # before the critic can; with short ones, many seeds settle for long rallies.
         "a3c, few workers": {
-            "envs_per_worker": 8,
+            "envs_per_worker": 12,  # with fewer, acting costs too much; with more, a worker passes 400 MB
             "rollout_length": 32,
             "gae_lambda": 0.98,
             "schedule_steps": 600_000,
-            "learning_rate": 4e-3,
+            "learning_rate": 4.5e-3,
+            "learning_rate_floor": 0.25,
             "adam_beta1": 0.5,
         },
         "ppo": {"schedule_steps": 450_000, "learning_rate": 3.5e-3},
