@@ -1,4 +1,4 @@
-"""Learn Atari Pong from pixels, until the last 20 games average 18 and the saved policy scores 16 or more.
+"""Learn Atari Pong from pixels, until the last 20 games average 18 and the saved policy does too.
 
     python run_pong.py
     python run_pong.py --workers 4 --seed 1

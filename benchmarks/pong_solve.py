@@ -19,7 +19,7 @@ _MOST_COST = {"a3c": 1.7, "ppo": 1.0}  # millions
 
 def main(
     algorithm: str = "a3c",
-    seeds: tuple[int, ...] = (811, 812, 813, 814, 815),
+    seeds: tuple[int, ...] = (821, 822, 823, 824, 825),
     workers: int | None = None,
     sticky: bool = False,
     command: str | None = None,

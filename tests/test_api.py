@@ -191,8 +191,8 @@ def test_defaults_follow_the_number_of_workers_but_leave_what_is_set(atari, back
 @pytest.mark.parametrize(
     ("given", "least"),
     [
-        ({}, 16),
-        ({"steps": 1000, "target_return": 18}, 16),
+        ({}, 18),
+        ({"steps": 1000, "target_return": 18}, 18),
         ({"steps": 1000}, None),
         ({"target_return": 0}, None),
         ({"eval_every": None}, None),

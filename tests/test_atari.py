@@ -2,9 +2,12 @@ import ale_py
 import gymnasium as gym
 import numpy as np
 import pytest
-from support import bare_worker, read_json, train_inline
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import bare_worker, checkpoint, read_json, train_inline
 
 import a3c
+from a3c.experience.atari import covering_seed
 from a3c.runtime.messages import Episode
 
 gym.register_envs(ale_py)
@@ -90,3 +93,26 @@ def test_a_seed_repeats_a_game_and_the_frame_cap_truncates():
         return np.stack(frames).tobytes()
 
     assert game(1) == game(1) != game(2)
+
+
+def starting_frames(seed, games):
+    """Within a step, by the emulator's own count."""
+    frames = []
+    with a3c.AtariEnv("PongNoFrameskip-v4", seed) as env:
+        for game in range(games):
+            env.reset(seed=seed + game)
+            frames.append(env.ale.getEpisodeFrameNumber() % 4)
+    return sorted(frames)
+
+
+@settings(max_examples=5)
+@given(st.integers(0, 2**31))
+def test_four_games_from_a_covering_seed_start_on_each_frame_of_a_step(least):
+    seed = covering_seed(least)
+    assert seed >= least and starting_frames(seed, 4) == [0, 1, 2, 3]
+
+
+def test_an_evaluation_starts_a_game_on_each_frame_of_a_step():
+    result = train_inline("PongNoFrameskip-v4", steps=16, workers=1, envs_per_worker=1, eval_every=10**9)
+    score = checkpoint(result.run_dir, "best")["evaluation"]
+    assert starting_frames(score["seed"], len(score["returns"])) == [0, 1, 2, 3]

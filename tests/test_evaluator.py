@@ -131,6 +131,18 @@ def test_final_weights_that_miss_the_target_give_way_to_those_that_earned_it(mon
     assert f"step {checkpoint(result.run_dir, 'best')['steps']:,} scored 10" in result.notes[0]
 
 
+class Unpaid(Clock):
+    def reward(self, action):
+        return -1.0
+
+
+def test_an_earlier_snapshot_that_only_ties_does_not_replace_the_final_weights():
+    settings = {"target_return": 0, "eval_every": 10**9, "eval_episodes": 1, "envs_per_worker": 1}
+    result = train_inline(lambda: Clock(200), eval_env=Unpaid, **settings)
+    assert result.stop_reason == "target" and column(result.run_dir, "mean_return", "evaluations") == [-10]
+    assert checkpoint(result.run_dir, "best")["steps"] == result.steps and not result.notes
+
+
 def test_play_ends_once_the_mean_falls_below_the_least():
     class Fading(Clock):
         def reward(self, action):

@@ -1,5 +1,6 @@
 """Atari games, preprocessed, straight from the emulator."""
 
+import itertools
 from typing import Any
 
 import ale_py
@@ -8,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 from ale_py import roms
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.utils import seeding
 from numpy.typing import NDArray
 
 from a3c.errors import ConfigError
@@ -50,6 +52,23 @@ def atari_options(spec: EnvSpec, kwargs: dict[str, Any]) -> dict[str, Any]:
     if options["shrink"] not in _HALVINGS:
         raise ConfigError(f"shrink must be 1, 2 or 4, not {options['shrink']!r}.")
     return {**options, "frameskip": FRAME_SKIP, "rows": options["rows"] and list(options["rows"])}
+
+
+def covering_seed(least: int) -> int:
+    """The first seed from `least` on that, with the three after it, starts a game on each frame of a step.
+
+    The no-ops decide which one frame in four an agent acts on for the whole game, and a policy may win on three of
+    those and lose on the fourth. Even ten random games miss one of the four about a fifth of the time.
+    """
+
+    def frames(first: int) -> set[int]:
+        return {_noops(seeding.np_random(first + game)[0]) % FRAME_SKIP for game in range(FRAME_SKIP)}
+
+    return next(seed for seed in itertools.count(least) if len(frames(seed)) == FRAME_SKIP)
+
+
+def _noops(random: np.random.Generator) -> int:
+    return int(random.integers(1, MOST_NOOPS + 1))
 
 
 class AtariEnv(gym.Env[NDArray[np.uint8], int]):
@@ -104,7 +123,7 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
             self._load(seed)  # the emulator reads its seed only with the ROM
         self._unused_seed = None
         self.ale.reset_game()
-        for _ in range(self.np_random.integers(1, MOST_NOOPS + 1)):
+        for _ in range(_noops(self.np_random)):
             self.ale.act(ale_py.Action.NOOP)
             if self.ale.game_over():
                 self.ale.reset_game()

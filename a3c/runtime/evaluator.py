@@ -8,6 +8,7 @@ from collections.abc import Callable
 import torch
 
 from a3c.experience.agent import Policy
+from a3c.experience.atari import covering_seed
 from a3c.experience.evaluation import Evaluation, default_cap, play, play_together
 from a3c.experience.handle import EnvHandle
 from a3c.hogwild.board import BEAT, PLAYED, STEPS, Phase
@@ -47,6 +48,8 @@ class Evaluator:
         self._policy = Policy(plan.blueprint, {}, run.eval_device)
         # Every evaluation plays the same seeds, so that scores differ only by the policy.
         self._seed = int(plan.run.seed or 0) % 2**30 + 1_000_000
+        if plan.eval_recipe.atari:
+            self._seed = covering_seed(self._seed)
         self._handle = EnvHandle(plan.eval_recipe, plan.workers * plan.envs_per_worker, self._seed)
         self._cap = run.eval_max_steps or default_cap(self._handle.interface())
         self._duty = MACHINE_SHARE * min(usable_cores(), plan.evaluator)  # other runs may have the other cores
@@ -109,7 +112,8 @@ class Evaluator:
             return  # the run is ending, and the last evaluation takes this one's place
         content = None
         # A tie goes to the later snapshot, which has learned for longer.
-        if not report.capped and len(report.returns) == episodes and report.mean >= self._best:
+        better = report.mean > self._best if earlier else report.mean >= self._best
+        if better and not report.capped and len(report.returns) == episodes:
             self._best = report.mean
             checkpoint = checkpoint_of(plan, policy._model, policy._featurizer.normalizer, step)
             score = {"mean_return": report.mean, "returns": report.returns, "seed": self._seed}

@@ -85,7 +85,7 @@ _IMAGES: dict[str, Values] = {
 _ATARI: dict[str, Values] = {
     "all": {
         "steps": 10_000_000,
-        "eval_episodes": 3,
+        "eval_episodes": 4,  # one for each frame of a step that a game can start on
         "previous_observation": True,
         "rewards": "clip",
     },
@@ -118,8 +118,8 @@ _SMALL_LEARNER: Values = {
 # Where returns are noisy, or the greedy policy lags them, a target would be met too early: those run to a limit.
 _PRESETS: dict[str, dict[str, Values]] = {
     "pong": {
-        # A greedy policy may win from most starts and lose from the rest, which a few games would miss.
-        "all": {**_PONG, "eval_episodes": 10, "least_evaluation": 16.0},
+        # A greedy policy may win from most starts and lose from the rest, however well training goes.
+        "all": {**_PONG, "least_evaluation": 18.0},
         # A point is won some 30 steps after the shot that earned it. Long rollouts and a high lambda credit that shot
         # before the critic can; with short ones, many seeds settle for long rallies.
         "a3c, few workers": {
