@@ -170,19 +170,24 @@ def test_run_pong_takes_trains_flags_and_keeps_its_target():
 
 
 @pytest.mark.parametrize(
-    ("atari", "backend", "workers", "expected"),
+    ("game", "backend", "workers", "expected"),
     [
-        (True, "local", 2, (0.5, 4.5e-3, 12, False)),
-        (True, "local", 4, (0.875, 1.5e-3, 16, False)),
-        (True, "local", 8, (0.75, 1.5e-3, 8, False)),
-        (True, "local", 16, (0, 1.5e-3, 4, True)),
-        (True, "ray", 41, (0, 7.5e-4, 4, False)),
-        (False, "local", 8, (0.75, 1e-3, 8, False)),
-        (False, "local", 41, (0, 5e-4, 8, False)),
+        ("pong", "local", 2, (0.5, 4.5e-3, 12, False)),
+        ("pong", "local", 4, (0, 3e-3, 4, True)),
+        ("pong", "local", 8, (0, 2.27e-3, 4, True)),
+        ("pong", "local", 12, (0, 1.5e-3, 4, True)),
+        ("pong", "ray", 5, (0, 1.5e-3, 4, False)),
+        ("breakout", "local", 4, (0.875, 1.5e-3, 16, False)),
+        ("breakout", "local", 8, (0.75, 1.5e-3, 8, False)),
+        ("breakout", "local", 16, (0, 1.5e-3, 4, True)),
+        ("breakout", "ray", 41, (0, 7.5e-4, 4, False)),
+        ("", "local", 8, (0.75, 1e-3, 8, False)),
+        ("", "local", 41, (0, 5e-4, 8, False)),
     ],
 )
-def test_defaults_follow_the_number_of_workers_but_leave_what_is_set(atari, backend, workers, expected):
-    run, config = resolve(Run(backend=backend), a3c.A3C(), "pong" * atari, images=atari, atari=atari, cores=workers)
+def test_defaults_follow_the_number_of_workers_but_leave_what_is_set(game, backend, workers, expected):
+    atari = bool(game)
+    run, config = resolve(Run(backend=backend), a3c.A3C(), game, images=atari, atari=atari, cores=workers)
     assert (config.adam_beta1, config.learning_rate, run.envs_per_worker, config.pull_before_learning) == expected
     assert run.workers == workers and config.rollout_length * run.envs_per_worker == (384 if workers == 2 else 128)
     assert resolve(Run(), a3c.A3C(adam_beta1=0.6), "", atari, atari, workers)[1].adam_beta1 == 0.6

@@ -12,7 +12,8 @@ from a3c.settings.run import Run
 Values = dict[str, Any]
 
 # Each table maps "all", a family or an algorithm's name to settings of the run, the network and the algorithm.
-# What stands under "NAME, few workers" applies only up to `_FEW_WORKERS`.
+# What stands under "NAME, few workers" applies up to `_FEW_WORKERS`, and "NAME, several workers" from there
+# to `_SEVERAL_WORKERS`.
 _DEFAULTS: dict[str, Values] = {
     "all": {
         "steps": 1_000_000,
@@ -131,6 +132,16 @@ _PRESETS: dict[str, dict[str, Values]] = {
             "learning_rate_floor": 0.25,
             "adam_beta1": 0.5,
         },
+        # Late gradients bear such rollouts only in small pushes without momentum, which also turns the pull on.
+        # With yet more workers, the Atari defaults do better.
+        "a3c, several workers": {
+            "envs_per_worker": 4,
+            "rollout_length": 32,
+            "gae_lambda": 0.97,
+            "schedule_steps": 600_000,
+            "learning_rate": 3e-3,
+            "adam_beta1": 0.0,
+        },
         "ppo": {"schedule_steps": 450_000, "learning_rate": 3.5e-3},
     },
     # No rally can be learned by heart, so it takes longer.
@@ -163,7 +174,7 @@ _PRESETS: dict[str, dict[str, Values]] = {
     "Taxi-v4": {"all": {**_FULLY_OBSERVED, "steps": 200_000}},
 }
 _MOST_LEARNERS = 2  # by default: more have not been measured
-_FEW_WORKERS = 2
+_FEW_WORKERS, _SEVERAL_WORKERS = 2, 11  # past 11, A3C's Atari defaults have no momentum left either
 _ENOUGH_ATARI_ENVS, _FEWEST_ATARI_ENVS = 64, 4  # in all, and in a worker
 _ATARI_LEARNING_SHARE = 0.25  # of a worker's time
 # With these, a run needs no more than the limit that the user gave.
@@ -188,8 +199,8 @@ def resolve(
     values["learners"] = min(usable_cores(), _MOST_LEARNERS)
     workers = run.workers or cores
     keys = ["all", "off-policy" if off_policy else "on-policy", algorithm.name]
-    if workers <= _FEW_WORKERS:
-        keys.append(f"{algorithm.name}, few workers")
+    if workers <= _SEVERAL_WORKERS:
+        keys.append(f"{algorithm.name}, {'few' if workers <= _FEW_WORKERS else 'several'} workers")
     for table in (_DEFAULTS, _IMAGES if images else {}, _ATARI if atari else {}, _PRESETS.get(preset, {})):
         for key in keys:
             values |= table.get(key, {})
