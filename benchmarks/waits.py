@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 import tyro
 
+from a3c.settings.machine import usable_cores
 from benchmarks import measure
+from benchmarks.emulator import bare_emulators
 
 _FIRST_UPDATE = """
 import signal, sys, a3c.cli
@@ -36,8 +38,8 @@ def _first_update(algorithm: str) -> float:
         return time.monotonic() - began
 
 
-def main(rounds: int = 3) -> None:
-    with measure.scratch():
+def main(rounds: int = 9) -> None:
+    with measure.scratch(), bare_emulators(usable_cores()) as emulator_speed:
         count, random = np.arange(1, 1_000_001), np.random.default_rng(0)
         columns = [count * 20, count / 500, count % 2, random.normal(count / 1e4, 10), np.full(len(count), 20)]
         header = "step,seconds,worker,return,length"
@@ -50,7 +52,9 @@ def main(rounds: int = 3) -> None:
         ]
         results = []
         for what, most, wait in waits:
-            median = statistics.median(wait() for _ in range(rounds))
+            seconds, speeds = zip(*[(wait(), emulator_speed(0.5)) for _ in range(rounds)], strict=True)
+            median = statistics.median(seconds)
+            print(*(f"{each:.2f}" for each in seconds), f"s; the emulator: {statistics.fmean(speeds):,.0f} steps/s")
             results.append(measure.verdict(f"{what} takes {median:.2f} s (under {most})", median < most))
     sys.exit(not all(results))
 

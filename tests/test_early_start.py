@@ -1,14 +1,17 @@
-"""Workers that are spawned before their job is known."""
+"""Starting sooner: workers that are spawned before their job is known, and imports without the collector."""
 
+import gc
 import os
 import socket
 import threading
+import weakref
 
 import pytest
 from fakes import Clock
 from support import QUICK, children_of, column, train_spawned, wait_until
 
 import a3c
+from a3c.runtime.imports import collector_paused
 
 
 @pytest.fixture(autouse=True)
@@ -43,3 +46,25 @@ def test_a_refused_run_leaves_no_process_or_thread(capfd):
         train_spawned(Clock, "td3")
     assert not children_of() and capfd.readouterr().err == ""
     wait_until(lambda: set(threading.enumerate()) <= threads)
+
+
+def test_pausing_the_collector_loses_no_garbage_and_thaws_nothing():
+    class Cycle:
+        def __init__(self):
+            self.itself = self
+
+    with collector_paused():
+        garbage = weakref.ref(Cycle())
+    gc.collect()
+    assert gc.isenabled() and garbage() is None
+    kept = Cycle()
+    gc.freeze()
+    frozen = weakref.ref(kept)
+    del kept
+    try:
+        with collector_paused():
+            pass
+        gc.collect()
+        assert frozen() is not None
+    finally:
+        gc.unfreeze()

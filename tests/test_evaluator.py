@@ -5,7 +5,18 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from fakes import Clock, Dial, Faulty, Sleepy
-from support import QUICK, checkpoint, column, read_json, rows, run_python, train_inline, train_spawned, wait_until
+from support import (
+    QUICK,
+    checkpoint,
+    children_of,
+    column,
+    read_json,
+    rows,
+    run_python,
+    train_inline,
+    train_spawned,
+    wait_until,
+)
 
 import a3c
 from a3c.experience.evaluation import play
@@ -96,6 +107,20 @@ def test_workers_never_wait_for_the_evaluator():
         assert not rows(trainer.run_dir, "evaluations")
         Path("go on").touch()
     assert rows(trainer.run_dir, "evaluations")
+
+
+def test_the_evaluator_starts_with_the_first_update():
+    with a3c.Trainer(Gated, **{**QUICK, "eval_every": 1}, seconds=200) as trainer:
+        wait_until(lambda: trainer.progress().seconds)  # the worker is ready, and held in its first step
+        before = len(children_of())
+        Path("go on").touch()
+        wait_until(lambda: rows(trainer.run_dir, "evaluations"))
+        assert (before, len(children_of())) == (1, 2)
+
+
+def test_evaluations_cover_a_warm_up():
+    result = train_inline(Dial, a3c.SAC(warmup_steps=1000), steps=400, eval_every=100, eval_episodes=1)
+    assert not result.updates and column(result.run_dir, "step", "evaluations")[0] < 200
 
 
 def test_a_stop_before_the_least_evaluation_is_met_is_not_a_reached_target():

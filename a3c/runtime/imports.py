@@ -15,6 +15,9 @@ def collector_paused() -> Iterator[None]:
         yield
     finally:
         if enabled:
+            if not gc.get_freeze_count():  # what the program has frozen must stay so
+                gc.freeze()
+                gc.unfreeze()  # into the oldest generation, without the two walks that would take them there
             gc.enable()
 
 

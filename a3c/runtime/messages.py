@@ -1,9 +1,10 @@
 """What children tell the supervisor. Times are `time.monotonic()`, which all processes of a machine share."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from a3c.model.interface import Interface
+if TYPE_CHECKING:  # a child imports Gymnasium later, and faster, with the collector paused
+    from a3c.model.interface import Interface
 
 
 class Episode(NamedTuple):
@@ -38,7 +39,7 @@ class Ready(NamedTuple):
 
 
 class Probed(NamedTuple):
-    interface: Interface
+    interface: "Interface"
     old_api: bool
 
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from a3c.hogwild.board import STEPS, Phase
+from a3c.hogwild.board import STEPS, UPDATES, Phase
 from a3c.records.checkpoints import Checkpoint
 from a3c.records.recorder import Recorder
 from a3c.runtime import process_state
@@ -126,8 +126,12 @@ class Supervisor:
         for slot in range(self.plan.evaluator):
             self._crew.launch(slot)
         measuring, saving = _Every(_METRICS_SECONDS), _Every(run.checkpoint_every)
+        under_way, work_before = False, self._work()
         while not self.error:
             self._attend()
+            if not under_way and (under_way := self._work() > work_before):
+                self._show()
+                self._ensure_evaluator()  # only now, so that its start does not compete with the first rollout
             if not threading.main_thread().is_alive():  # the program is ending without having waited
                 self.request_stop("interrupted")
             if reason := self._requested or ledger.limit_reached():
@@ -140,6 +144,10 @@ class Supervisor:
             if saving.due():
                 self._save()
                 self._save_replay(last=False)
+
+    def _work(self) -> int:
+        """Updates; or steps, where learners wait out a warm-up that evaluations should cover."""
+        return self._board.total(STEPS if self.plan.learners else UPDATES)
 
     def _wind_down(self) -> None:
         crew, evaluator = self._crew, self.plan.evaluator
@@ -203,8 +211,11 @@ class Supervisor:
         self._crew.watch()
         self.error = self.error or self._recorder.error
         if self._showing.due():
-            self.progress = self._ledger.progress(self.request_stop)
-            self._recorder.show(self.progress)
+            self._show()
+
+    def _show(self) -> None:
+        self.progress = self._ledger.progress(self.request_stop)
+        self._recorder.show(self.progress)
 
     def _handle(self, slot: int, message: Message) -> None:
         ledger, crew = self._ledger, self._crew
@@ -217,7 +228,6 @@ class Supervisor:
                 crew.ready(slot)
                 if slot < self.plan.workers:
                     ledger.start_clock(message.time)
-                self._ensure_evaluator()  # only now, so that its start does not delay the workers'
             case Evaluated(in_hindsight=True):  # no row, since a log's steps never fall
                 if message.checkpoint:
                     ledger.best = message.mean_return
@@ -288,8 +298,8 @@ class Supervisor:
                 self._note(f"The env never put {key!r} in its info, so that column is empty.")
         if stale := ledger.stale_gradients:
             self._note(f"{stale:,} gradients came too late and were dropped. If that is many, raise max_lag.")
-        self.progress = progress = ledger.progress(self.request_stop)
-        self._recorder.show(progress)
+        self._show()
+        progress = self.progress
         summary: dict[str, Any] = {
             name: getattr(progress, name)
             for name in ("steps", "updates", "episodes", "seconds", "mean_return", "restarts")
