@@ -7,23 +7,27 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from a3c.algorithms.losses import generalized_advantages as generalized_advantages
+    from a3c.agents.a3c import A3CWorker as A3CWorker
+    from a3c.agents.losses import generalized_advantages as generalized_advantages
+    from a3c.agents.ppo import PPOWorker as PPOWorker
+    from a3c.config.algorithms import A3C as A3C
+    from a3c.config.algorithms import PPO as PPO
+    from a3c.config.algorithms import SAC as SAC
+    from a3c.config.algorithms import TD3 as TD3
+    from a3c.config.run import Network as Network
+    from a3c.data.rollout import Rollout as Rollout
+    from a3c.envs.atari import AtariEnv as AtariEnv
+    from a3c.envs.episodes import Evaluation as Evaluation
     from a3c.errors import ConfigError as ConfigError
     from a3c.errors import Error as Error
     from a3c.errors import WorkerError as WorkerError
-    from a3c.experience.agent import Policy as Policy
-    from a3c.experience.atari import AtariEnv as AtariEnv
-    from a3c.experience.evaluation import Evaluation as Evaluation
+    from a3c.exporting import export as export
     from a3c.hogwild.adam import SharedAdam as SharedAdam
+    from a3c.loggers import Progress as Progress
+    from a3c.plotting import plot as plot
+    from a3c.policy import Policy as Policy
     from a3c.policy import evaluate as evaluate
     from a3c.policy import load as load
-    from a3c.records.plots import plot as plot
-    from a3c.records.progress import Progress as Progress
-    from a3c.settings.algorithms import A3C as A3C
-    from a3c.settings.algorithms import PPO as PPO
-    from a3c.settings.algorithms import SAC as SAC
-    from a3c.settings.algorithms import TD3 as TD3
-    from a3c.settings.network import Network as Network
     from a3c.trainer import Result as Result
     from a3c.trainer import Trainer as Trainer
     from a3c.trainer import resume as resume
@@ -32,17 +36,20 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _NAMES = {
-    "algorithms.losses": ("generalized_advantages",),
+    "agents.a3c": ("A3CWorker",),
+    "agents.ppo": ("PPOWorker",),
+    "data.rollout": ("Rollout",),
+    "exporting": ("export",),
+    "agents.losses": ("generalized_advantages",),
+    "config.algorithms": ("A3C", "PPO", "SAC", "TD3"),
+    "config.run": ("Network",),
+    "envs.atari": ("AtariEnv",),
+    "envs.episodes": ("Evaluation",),
     "errors": ("ConfigError", "Error", "WorkerError"),
-    "experience.agent": ("Policy",),
-    "experience.atari": ("AtariEnv",),
-    "experience.evaluation": ("Evaluation",),
     "hogwild.adam": ("SharedAdam",),
-    "policy": ("evaluate", "load"),
-    "records.plots": ("plot",),
-    "records.progress": ("Progress",),
-    "settings.algorithms": ("A3C", "PPO", "SAC", "TD3"),
-    "settings.network": ("Network",),
+    "loggers": ("Progress",),
+    "plotting": ("plot",),
+    "policy": ("Policy", "evaluate", "load"),
     "trainer": ("Result", "Trainer", "resume", "train"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}

@@ -1,6 +1,7 @@
-"""The errors that a3c raises on purpose."""
+"""The errors that a3c raises on purpose, and the advice that goes in them."""
 
 import difflib
+import importlib.util
 from collections.abc import Iterable
 
 
@@ -29,3 +30,23 @@ def suggestion(name: str, valid: Iterable[str]) -> str:
     if nearest is not None and likeness[nearest] >= cutoff:
         return f"Did you mean {by_lower_case[nearest]!r}?"
     return f"Choose from {', '.join(map(repr, by_lower_case.values()))}."
+
+
+# The modules that each feature imports, its extra, and what that extra installs.
+_FEATURES = {
+    "tensorboard=True": (("tensorboard",), "tensorboard", "tensorboard"),
+    "export": (("onnx", "onnxscript"), "onnx", "onnx onnxscript onnxruntime"),
+    "a window": (("pygame",), "play", "pygame-ce"),
+    "drawing this env": (("pygame",), "play", "pygame-ce"),
+    "the ray back end": (("ray",), "ray", '"ray[tune]"'),
+    "a sweep": (("ray", "pandas", "pyarrow"), "ray", '"ray[tune]"'),
+}
+
+
+def require_extra(feature: str) -> None:
+    modules, extra, packages = _FEATURES[feature]
+    if not all(map(importlib.util.find_spec, modules)):
+        raise ConfigError(
+            f'{feature} needs the {extra} extra. Run pip install -e ".[{extra}]" in a3c\'s checkout, '
+            f"or pip install {packages}"
+        )

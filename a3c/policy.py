@@ -1,20 +1,158 @@
-"""Loading a trained policy, and scoring it."""
+"""A trained model that acts on raw observations; loading it, and scoring it."""
 
 import contextlib
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from a3c.errors import ConfigError
-from a3c.experience.agent import Policy
-from a3c.experience.evaluation import Evaluation, default_cap, play
-from a3c.experience.handle import EnvHandle
-from a3c.experience.recipe import Recipe
-from a3c.model.blueprint import Blueprint
-from a3c.records import checkpoints
-from a3c.runtime.shared import Plan, restore
-from a3c.settings.base import Settings, setting
+import gymnasium as gym
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from a3c.agents.base import agent_of
+from a3c.config.base import Settings, setting
+from a3c.envs.episodes import Evaluation, play
+from a3c.envs.handle import EnvHandle
+from a3c.envs.observations import TimeStep
+from a3c.envs.source import EnvSource
+from a3c.errors import ConfigError, EnvError
+from a3c.hogwild.state import SharedState
+from a3c.networks.numpy_policy import for_acting
+from a3c.networks.spec import ModelSpec
+from a3c.storage import checkpoints
+
+
+@dataclass(frozen=True)
+class State:
+    """What a policy remembers within an episode. Acting makes a new one and leaves the old one as it was."""
+
+    timestep: TimeStep
+    actions: Any
+    core: Tensor
+
+
+class Policy:
+    """What `a3c.load` returns. It takes observations as the env gives them, and normalises them itself."""
+
+    def __init__(self, spec: ModelSpec, env: dict[str, Any], device: str = "cpu") -> None:
+        self._spec, self._env, self._device = spec, env, torch.device(device)
+        self._source: EnvSource | None = None  # where the user has given the env again
+        self._preprocessor = spec.preprocessor()
+        with torch.random.fork_rng(devices=[]):  # the caller's random stream is not ours to advance
+            self._model = agent_of(spec).model().to(self._device)
+        self._acting = for_acting(self._model)
+        self._random = np.random.default_rng()
+
+    def act(
+        self, observation: Any, state: State | None = None, greedy: bool = True, *, reward: Any = None, mask: Any = None
+    ) -> tuple[Any, State]:
+        """The action, and the state to pass with the next observation.
+
+        Args:
+            observation: of one env, not a batch.
+            state: None at the start of an episode.
+            greedy: take the likeliest action, not a random draw.
+            reward: the reward that came with `observation`, if the network takes `previous_reward`.
+            mask: the legal actions, if the env has masks.
+        """
+        timestep, core = self._timestep(observation, state, reward, mask)
+        actions, core = self._choose(timestep, core, None if greedy else self._random)
+        return self._preprocessor.actions.decode(actions)[0], State(timestep, actions, core)
+
+    def value(self, observation: Any, state: State | None = None, *, reward: Any = None, mask: Any = None) -> float:
+        """The discounted return that the critic expects, in the env's units (clipped ones, if it learned
+        from clipped rewards)."""
+        timestep, core = self._timestep(observation, state, reward, mask, need_mask=False)
+        legal = torch.from_numpy(timestep.mask).to(self._device)
+        with torch.no_grad():
+            value = float(self._model.value(self._preprocessor(timestep).to(self._device), core, legal))
+        return value * (self._preprocessor.normalizer.return_size if self._spec.algorithm.rewards == "scale" else 1)
+
+    def probabilities(
+        self, observation: Any, state: State | None = None, *, reward: Any = None, mask: Any = None
+    ) -> Any:
+        """The probability of each option, nested as the action is: an array for a Discrete, a tuple of arrays
+        for a MultiDiscrete or MultiBinary, None for a Box."""
+        timestep, core = self._timestep(observation, state, reward, mask)
+        outputs, distribution = self._outputs(timestep, core)[0], self._model.distribution
+        every = distribution.log_probabilities(outputs, torch.from_numpy(timestep.mask))
+        return self._preprocessor.actions.by_leaf(distribution.unpadded(every).exp()[0].numpy())
+
+    def make_env(self, **kwargs: Any) -> gym.Env[Any, Any]:
+        """The env that the policy was trained on, with the same preprocessing; `kwargs` go to it too."""
+        return self._env_source(None, kwargs).make()
+
+    def _env_source(self, env: Any, kwargs: dict[str, Any] | None) -> EnvSource:
+        if env is not None or self._source is None:
+            return EnvSource.from_data(self._env, env, kwargs)
+        return replace(self._source, kwargs={**self._source.kwargs, **(kwargs or {})})
+
+    def _checkpoint(self, steps: int) -> checkpoints.Checkpoint:
+        """All that `load` needs."""
+        return {
+            "env": self._env,
+            "model": self._spec.to_data(),
+            "weights": {name: tensor.detach().cpu().clone() for name, tensor in self._model.state_dict().items()},
+            "normalizer": self._preprocessor.normalizer.state_dict(),
+            "steps": steps,
+        }
+
+    def _restore(self, checkpoint: checkpoints.Checkpoint, remedy: str = "") -> None:
+        try:
+            self._model.load_state_dict(checkpoint["weights"])
+            self._preprocessor.normalizer.load_state_dict(checkpoint["normalizer"])
+        except (RuntimeError, KeyError, ValueError) as error:
+            detail = str(error).splitlines()[-1].strip()[:300]
+            raise ConfigError(f"the checkpoint does not fit this network: {detail} {remedy}") from None
+
+    def _pull(self, shared: SharedState) -> None:
+        """Takes on the present state of a run."""
+        shared.store.pull(self._model)
+        self._preprocessor.normalizer.set(shared.moments.merged())
+
+    def _start(self, count: int) -> tuple[TimeStep, Tensor]:
+        return self._preprocessor.timestep(count), torch.zeros(count, self._model.state_size, device=self._device)
+
+    def _choose(
+        self, timestep: TimeStep, core: Tensor, random: np.random.Generator | None
+    ) -> tuple[NDArray[np.float32], Tensor]:
+        outputs, core = self._outputs(timestep, core)
+        return self._model.distribution.sample(
+            outputs.numpy(), timestep.mask if timestep.masked else None, random
+        ), core
+
+    def _outputs(self, timestep: TimeStep, core: Tensor) -> tuple[Tensor, Tensor]:
+        with torch.no_grad():
+            outputs, _, core = self._acting.act(self._preprocessor(timestep).to(self._device), core)
+        return outputs.cpu(), core
+
+    def _timestep(
+        self, observation: Any, state: State | None, reward: Any, mask: Any, need_mask: bool = True
+    ) -> tuple[TimeStep, Tensor]:
+        preprocessor = self._preprocessor
+        if state is None:
+            timestep, core = self._start(1)
+        elif isinstance(state, State):
+            timestep, core = state.timestep.take([0]), state.core
+            timestep.advance(state.actions)
+            if self._spec.network.previous_reward:
+                if reward is None:
+                    raise ConfigError("this policy takes the previous reward: pass reward= after the first step.")
+                timestep.previous_reward[:] = reward
+        else:
+            raise ConfigError(f"state must be None or what `act` returned last, not {state!r:.60}.")
+        timestep.see(0, observation, mask)
+        if fault := timestep.fault():
+            raise EnvError(fault[1])
+        if mask is None and need_mask and self._spec.interface.masked and preprocessor.actions.choices:
+            raise ConfigError(
+                "this policy was trained with action masks, and may choose an illegal action without one. "
+                "Pass mask=info['action_mask'] or mask=env.action_masks()."
+            )
+        return timestep, core
 
 
 def load(
@@ -24,26 +162,28 @@ def load(
     env: Any = None,
     env_kwargs: dict[str, Any] | None = None,
     encoder: Callable[..., Any] | None = None,
+    module: Callable[..., Any] | None = None,
 ) -> Policy:
     """The policy in a run folder or a checkpoint file. No code in the file is ever run.
 
     Args:
         which: "best" (else the latest) or "latest".
         env, env_kwargs: for `make_env`, if the run's env came from a factory. Its spaces are checked.
-        encoder: the factory again, if the run used an encoder of your own.
+        encoder, module: the factory again, if the run used one of your own.
     """
     checkpoint = checkpoints.read(checkpoints.find(path, which))
-    policy = _restored(checkpoint, Blueprint.from_data(checkpoint["model"], encoder))
+    policy = policy_of(checkpoint, ModelSpec.from_data(checkpoint["model"], encoder=encoder, module=module))
     if env is not None or env_kwargs is not None:
-        policy._recipe = Recipe.from_data(checkpoint["env"], env, env_kwargs)
-        open_env(policy, policy._recipe, None).env.close()
+        policy._source = EnvSource.from_data(checkpoint["env"], env, env_kwargs)
+        open_env(policy, policy._source, None).env.close()
     return policy
 
 
-def policy_of(checkpoint: checkpoints.Checkpoint, plan: Plan) -> Policy:
-    """For the process that ran the training, which still has the user's factories."""
-    policy = _restored(checkpoint, plan.blueprint)
-    policy._recipe = plan.recipe
+def policy_of(checkpoint: checkpoints.Checkpoint, spec: ModelSpec, source: EnvSource | None = None) -> Policy:
+    """`source` is the env as the user gave it, in the process that ran the training."""
+    policy = Policy(spec, checkpoint["env"])
+    policy._restore(checkpoint, "Pass the encoder or module that the run used.")
+    policy._source = source
     return policy
 
 
@@ -73,26 +213,24 @@ def evaluate(
         max_steps: cut an episode short here; by default at the env's time limit, else at 10,000 steps.
     """
     request = Episodes(episodes=episodes, seed=seed, max_steps=max_steps)
-    if isinstance(policy, str | os.PathLike):
-        policy = load(policy)
-    if not isinstance(policy, Policy):
-        raise ConfigError(f"evaluate takes a policy or a run folder, not {policy!r:.60}. Pass result.policy.")
-    handle = open_env(policy, policy._env_recipe(env, env_kwargs), request.seed)
+    policy = as_policy(policy, "evaluate")
+    handle = open_env(policy, policy._env_source(env, env_kwargs), request.seed)
     with contextlib.closing(handle.env):
-        cap = request.max_steps or default_cap(handle.interface())
-        return play(policy, handle, request.episodes, request.seed, greedy, cap)
+        return play(policy, [handle], request.episodes, request.seed, greedy=greedy, max_steps=request.max_steps)
 
 
-def _restored(checkpoint: checkpoints.Checkpoint, blueprint: Blueprint) -> Policy:
-    policy = Policy(blueprint, checkpoint["env"])
-    restore(checkpoint, policy._model, policy._featurizer.normalizer, "Pass the encoder that the run used.")
+def as_policy(policy: object, taker: str) -> Policy:
+    if isinstance(policy, str | os.PathLike):
+        return load(policy)
+    if not isinstance(policy, Policy):
+        raise ConfigError(f"{taker} takes a policy or a run folder, not {policy!r:.60}. Pass result.policy.")
     return policy
 
 
-def open_env(policy: Policy, recipe: Recipe, seed: int | None) -> EnvHandle:
-    handle = EnvHandle(recipe, 0, seed)
+def open_env(policy: Policy, source: EnvSource, seed: int | None) -> EnvHandle:
+    handle = EnvHandle(source, 0, seed)
     try:
-        policy._blueprint.interface.require(handle.interface(), "the env", "Use the env that it was trained on.")
+        policy._spec.interface.require(handle.interface(), "the env", "Use the env that it was trained on.")
     except BaseException:
         handle.env.close()
         raise

@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from a3c.config.algorithms import Algorithm
 from a3c.errors import ConfigError
-from a3c.planning import NewRun, ResumedRun
-from a3c.records.progress import Progress
-from a3c.settings.algorithms import Algorithm
+from a3c.loggers import Progress
+from a3c.planning import NewRun, Request, ResumedRun
 
 if TYPE_CHECKING:
-    from a3c.experience.agent import Policy
+    from a3c.policy import Policy
+    from a3c.runtime.plan import Plan
     from a3c.runtime.supervisor import Supervisor
 
 
@@ -54,16 +55,21 @@ def train(env: Any, algorithm: str | Algorithm = "a3c", **settings: Any) -> Resu
 
 
 def resume(
-    run_dir: str | os.PathLike[str], *, env: Any = None, encoder: Callable[..., Any] | None = None, **settings: Any
+    run_dir: str | os.PathLike[str],
+    *,
+    env: Any = None,
+    encoder: Callable[..., Any] | None = None,
+    module: Callable[..., Any] | None = None,
+    **settings: Any,
 ) -> Result:
     """Continues a run from its latest checkpoint.
 
     Args:
-        env, encoder: the factories that the run used, if it did: a run folder holds no code.
-        settings: keywords of `train` to change. Limits are totals for the run.
+        env, encoder, module: the factories that the run used, if it did: a run folder holds no code.
+        settings: keywords of `train` to change, and the run's `worker` again. Limits are totals for the run.
     """
     trainer = Trainer.__new__(Trainer)
-    trainer._adopt(ResumedRun(run_dir, env, encoder, settings))
+    trainer._adopt(ResumedRun(run_dir, env, {"encoder": encoder, "module": module}, settings))
     return trainer._run_blocking()
 
 
@@ -74,7 +80,7 @@ class Trainer:
     def __init__(self, env: Any, algorithm: str | Algorithm = "a3c", **settings: Any) -> None:
         self._adopt(NewRun(env, algorithm, settings))
 
-    def _adopt(self, request: NewRun | ResumedRun) -> None:
+    def _adopt(self, request: Request) -> None:
         self._request = request
         self._supervisor: Supervisor | None = None
         self._done = threading.Event()
@@ -107,7 +113,8 @@ class Trainer:
         """A frozen copy of the policy as it is now."""
         from a3c.policy import policy_of
 
-        return policy_of(self._started().snapshot(), self._started().plan)
+        plan = self._started().plan
+        return policy_of(self._started().snapshot(), plan.spec, plan.source)
 
     def stop(self) -> None:
         """Asks the run to end; `wait` tells when it has."""
@@ -135,17 +142,16 @@ class Trainer:
 
     def _set_up(self) -> "Supervisor":
         with contextlib.ExitStack() as held:
-            here = self._request.launcher(held)
             setup = self._request.set_up(held)
             from a3c.runtime.supervisor import Supervisor
 
-            self._supervisor = Supervisor(setup, here)
+            self._supervisor = Supervisor(setup, self._request.backend.launcher(setup.plan))
             self._held = held.pop_all()
         return self._supervisor
 
     def _supervise(self) -> None:
         try:
-            with self._held:
+            with self._held, self._request.backend.hosting():
                 self._started().run()
         finally:
             self._done.set()
@@ -156,11 +162,11 @@ class Trainer:
         return self._supervisor
 
 
-def _load(folder: Path, plan: Any) -> "Policy":
+def _load(folder: Path, plan: "Plan") -> "Policy":
     from a3c.policy import policy_of
-    from a3c.records import checkpoints
+    from a3c.storage import checkpoints
 
-    return policy_of(checkpoints.read(checkpoints.find(folder)), plan)
+    return policy_of(checkpoints.read(checkpoints.find(folder)), plan.spec, plan.source)
 
 
 @contextlib.contextmanager

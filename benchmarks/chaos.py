@@ -14,7 +14,7 @@ import numpy as np
 import tyro
 
 import a3c
-from a3c.records import checkpoints
+from a3c.storage import checkpoints
 from benchmarks import measure
 
 

@@ -11,37 +11,39 @@ import types
 from typing import Any
 
 import a3c
-from a3c.experience.atari_batch import AtariBatch
+from a3c.backends.child import keep_freed_memory
+from a3c.envs.batch import AtariBatch
 from a3c.planning import NewRun
-from a3c.runtime.child import keep_freed_memory
-from a3c.runtime.worker import Worker
+from a3c.runtime.worker import TrainingTask
 from benchmarks import measure
 
 _PAIRS = 400
 
 
-def _step_pong_only(batch: AtariBatch, actions: Any) -> None:
-    batch.situation.advance(actions)
-    batch.ended = []
-    for row, (reward, over, _, _) in enumerate(batch._emulate(actions[:, 0].astype(int).tolist())):
+def _step_pong_only(actor: Any, actions: Any) -> None:
+    batch: AtariBatch = actor.envs
+    batch.timestep.advance(actions)
+    actor.ended = []
+    for row, (reward, over, _, _) in enumerate(batch._emulate(dict(enumerate(actions[:, 0].astype(int).tolist())))):
         batch.rewards[row] = reward
         if over:
-            batch.ended.append(row)
-    batch._monitor.stepped(batch.count)
+            actor.ended.append(row)
+    actor.monitor.stepped(batch.count)
+    actor._updater.note(batch.timestep.observation, batch.rewards, batch.rewards)
 
 
 def main() -> None:
     keep_freed_memory()
     with measure.scratch(), contextlib.ExitStack() as held:
         setup = NewRun("PongNoFrameskip-v4", a3c.A3C(), {"backend": "inline", "workers": 1, "seed": 0}).set_up(held)
-        worker = Worker(setup.plan, 0, 0, setup.shared, types.SimpleNamespace(send=id, full=False))
-        ratios = []
+        worker: Any = TrainingTask(setup.plan, 0, 0, setup.shared, types.SimpleNamespace(send=id, full=False))
+        actor, ratios = worker.loop.collector._actor, []
         for pair in range(_PAIRS):
             seconds = {}
             for general in (True, False) if pair % 2 else (False, True):
-                vars(worker._envs).pop("step", None)
+                vars(actor).pop("step", None)
                 if not general:
-                    vars(worker._envs)["step"] = types.MethodType(_step_pong_only, worker._envs)
+                    vars(actor)["step"] = types.MethodType(_step_pong_only, actor)
                 began = time.perf_counter()
                 worker.turn()
                 seconds[general] = time.perf_counter() - began

@@ -19,7 +19,7 @@ from typing import Any
 import psutil
 
 import a3c
-from a3c.settings.machine import usable_cores
+from a3c.config.machine import usable_cores
 
 ROOT = Path(__file__).parents[1]
 

@@ -9,7 +9,7 @@ import sys
 import tyro
 
 import a3c
-from a3c.settings.machine import usable_cores
+from a3c.config.machine import usable_cores
 from benchmarks import measure
 from benchmarks.emulator import bare_emulators
 

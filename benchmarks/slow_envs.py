@@ -9,7 +9,7 @@ import gymnasium as gym
 import psutil
 
 import a3c
-from a3c.records.logs import CsvLog
+from a3c.loggers.csv import CsvFile
 from benchmarks import measure
 from envs.web import WebGuess, server
 
@@ -48,15 +48,15 @@ def _web() -> tuple[float, float]:
 
 
 def main() -> None:
-    write = CsvLog.write
+    write = CsvFile.write
 
-    def slow_write(log: CsvLog, rows: Any) -> None:
+    def slow_write(log: CsvFile, rows: Any) -> None:
         time.sleep(2)
         write(log, rows)
 
     with measure.scratch():
         plain, plain_others = _eight_workers()
-        with mock.patch.object(CsvLog, "write", slow_write):
+        with mock.patch.object(CsvFile, "write", slow_write):
             burdened = _eight_workers(callbacks=[lambda progress: time.sleep(2)])[0]
         others = _eight_workers(env_kwargs={"first_delay": 2}, eval_every=None)[1]
         rate, memory = _web()

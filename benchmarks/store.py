@@ -1,6 +1,7 @@
 """What one update costs the caller's side of the Ray back end, and so how many workers it can serve.
 
-Real actors answer through the real `Depot`, but at once and with a ready-made gradient, so nothing else is the limit.
+Real actors answer through the real `ParameterServer`, but at once and with a ready-made gradient, so nothing else is
+the limit.
 """
 
 from benchmarks.sealing import seal
@@ -17,8 +18,7 @@ import ray
 import torch
 import tyro
 
-from a3c.cluster.depot import Depot
-from a3c.cluster.parcels import Delivery, Parcel, Push
+from a3c.backends.ray.server import ParameterServer, Push, ServerUpdate, WorkerUpdate
 from a3c.planning import NewRun
 from benchmarks import measure
 
@@ -27,16 +27,16 @@ class Echo:
     def __init__(self, sizes: dict[str, int]) -> None:
         self._gradients = {part: np.full(size, 1e-3, np.float32) for part, size in sizes.items()}
 
-    def exchange(self, delivery: Delivery) -> Parcel:
-        version = delivery.version
+    def exchange(self, reply: ServerUpdate) -> WorkerUpdate:
+        version = reply.version
         pushes = [Push(part, 1e-6, gradient, version, version) for part, gradient in self._gradients.items()]
-        return Parcel(time.monotonic(), delivery.board[0], pushes, None, None, [], [])
+        return WorkerUpdate(time.monotonic(), reply.counters[0], pushes, None, None, [], [])
 
 
-def _serve(depot: Depot, actor: Any, until: float) -> None:
+def _serve(server: ParameterServer, actor: Any, until: float) -> None:
     torch.set_num_threads(1)
     while time.monotonic() < until:
-        depot.enter(ray.get(actor.exchange.remote(depot.delivery(accept=True))))
+        server.enter(ray.get(actor.exchange.remote(server.reply(accept=True))))
 
 
 def main(envs: tuple[str, ...] = ("PongNoFrameskip-v4", "CartPole-v1"), actors: int = 2, seconds: float = 5) -> None:
@@ -45,9 +45,9 @@ def main(envs: tuple[str, ...] = ("PongNoFrameskip-v4", "CartPole-v1"), actors: 
             settings = {"backend": "ray", "workers": actors, "max_lag": 10**9, "quiet": True}
             setup = NewRun(env, "a3c", settings).set_up(held)
             store, remote = setup.shared.store, ray.remote(Echo)
-            sizes = {part: store.arrays()[part].size for part in setup.model.parts}
-            pairs = [(Depot(setup.plan, slot, setup.shared), remote.remote(sizes)) for slot in range(actors)]
-            ray.get([actor.exchange.remote(depot.delivery(accept=True)) for depot, actor in pairs])  # type: ignore[attr-defined]
+            sizes = {part: store.arrays()[part].size for part in setup.policy._model.parts}
+            pairs = [(ParameterServer(setup.plan, slot, setup.shared), remote.remote(sizes)) for slot in range(actors)]
+            ray.get([actor.exchange.remote(server.reply(accept=True)) for server, actor in pairs])  # type: ignore[attr-defined]
             cpu, until = time.process_time(), time.monotonic() + seconds
             with concurrent.futures.ThreadPoolExecutor(actors) as threads:
                 for served in [threads.submit(_serve, *pair, until) for pair in pairs]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import tyro
 
-from a3c.settings.machine import usable_cores
+from a3c.config.machine import usable_cores
 from benchmarks import measure
 from benchmarks.emulator import bare_emulators
 

@@ -1,1 +1,1 @@
-"""Small environments with known optima: for tests and benchmarks, and as examples. Not installed with a3c."""
+"""Environments: their spaces, how each process builds them, and stepping them. It imports no torch."""

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from a3c.cluster.connection import borrowed, kept_to_this_machine
+from a3c.backends.ray.connection import borrowed, kept_to_this_machine
 
 _NODE = {"num_cpus": 1, "object_store_memory": 100 << 20}
 _QUICK_VERDICTS = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}

@@ -24,4 +24,4 @@ def in_scratch_folder(tmp_path, monkeypatch):
 def no_closing_curve(request, monkeypatch):
     """Drawing it takes longer than most of the tests' runs do."""
     if request.path.stem not in ("test_api", "test_curves", "test_docs", "test_real_world_envs"):
-        monkeypatch.setattr("a3c.records.recorder.plot", lambda *_: None)
+        monkeypatch.setattr("a3c.runtime.recorder.plot", lambda *_: None)

@@ -15,11 +15,10 @@ import psutil
 import torch
 
 import a3c
+from a3c.config.algorithms import ALGORITHMS
 from a3c.planning import NewRun
 from a3c.runtime import process_state
-from a3c.runtime.learner import Learner
-from a3c.runtime.worker import Worker
-from a3c.settings.algorithms import ALGORITHMS
+from a3c.runtime.worker import Learner, Worker
 
 ROOT = Path(__file__).parents[1]
 QUICK = {"seed": 1, "workers": 1, "eval_every": None, "quiet": True}

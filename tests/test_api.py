@@ -9,9 +9,9 @@ from support import QUICK, ROOT, checkpoint, column, read_json, rows, run_python
 
 import a3c
 from a3c.cli import main
-from a3c.records.terminal import progress_line
-from a3c.settings.presets import resolve
-from a3c.settings.run import Run
+from a3c.config.defaults import resolve
+from a3c.config.run import Run
+from a3c.loggers.terminal import progress_line
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from support import bare_worker, checkpoint, read_json, train_inline
 
 import a3c
-from a3c.experience.atari import covering_seed
-from a3c.runtime.messages import Episode
+from a3c.envs.atari import covering_seed
+from a3c.runtime.launcher import Episode
 
 gym.register_envs(ale_py)
 

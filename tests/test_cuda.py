@@ -5,7 +5,7 @@ from support import all_finite, checkpoint, column, tensors_in, train_inline, tr
 from torch import nn
 
 import a3c
-from a3c.settings.algorithms import ALGORITHMS
+from a3c.config.algorithms import ALGORITHMS
 from envs.masked_choice import MaskedChoice
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

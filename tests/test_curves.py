@@ -12,7 +12,7 @@ from support import column, train_inline
 
 import a3c
 from a3c.cli import main
-from a3c.records.curves import read_curve, trailing_mean
+from a3c.plotting.curves import read_curve, trailing_mean
 
 HEADER = "step,seconds,worker,return,length\n"
 

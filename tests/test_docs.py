@@ -10,8 +10,8 @@ from support import ROOT, run_python
 
 import a3c
 from a3c.cli import main
-from a3c.settings.algorithms import ALGORITHMS
-from a3c.settings.run import Run
+from a3c.config.algorithms import ALGORITHMS
+from a3c.config.run import Run
 
 PAGES = {page.name: page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 WHOLE_PROGRAMS = {"README.md": "0 capped", "environments.md": "delivered: True", "own-worker.md": "slope: 3.0"}
@@ -36,7 +36,7 @@ def in_miniature(monkeypatch):
     def connected(*_, **__):
         raise Checked
 
-    monkeypatch.setattr("a3c.sweeps.command.connected", connected)
+    monkeypatch.setattr("a3c.cli.sweep.connected", connected)
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     Path("my_env.py").write_text("import gymnasium\ndef make_env(): return gymnasium.make('CartPole-v1').unwrapped")
 

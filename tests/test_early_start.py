@@ -11,13 +11,13 @@ from fakes import Clock
 from support import QUICK, children_of, column, train_spawned, wait_until
 
 import a3c
-from a3c.runtime.imports import collector_paused
+from a3c.backends.child import collector_paused
 
 
 @pytest.fixture(autouse=True)
 def roomy_machine(monkeypatch):
-    monkeypatch.setattr("a3c.settings.machine.usable_cores", lambda: 2)
-    monkeypatch.setattr("a3c.settings.machine.free_memory", lambda: 2**34)
+    monkeypatch.setattr("a3c.config.machine.usable_cores", lambda: 2)
+    monkeypatch.setattr("a3c.config.machine.free_memory", lambda: 2**34)
 
 
 class TellsItsProcess(Clock):

@@ -9,7 +9,7 @@ from support import checkpoint, light, train_inline, train_spawned
 from torch import nn
 
 import a3c
-from a3c.settings.algorithms import ALGORITHMS
+from a3c.config.algorithms import ALGORITHMS
 
 
 class Elaborate(nn.Module):

@@ -19,9 +19,9 @@ from support import (
 )
 
 import a3c
-from a3c.experience.evaluation import play
-from a3c.experience.handle import EnvHandle
-from a3c.experience.recipe import Recipe
+from a3c.envs.episodes import play
+from a3c.envs.handle import EnvHandle
+from a3c.envs.source import EnvSource
 from a3c.runtime import evaluator
 from a3c.runtime.supervisor import Supervisor
 
@@ -173,5 +173,5 @@ def test_play_ends_once_the_mean_falls_below_the_least():
         def reward(self, action):
             return float(self.total <= 20)
 
-    policy, handle = train_inline(Clock, steps=1).policy, EnvHandle(Recipe.of(Fading), 0, 0)
+    policy, handle = train_inline(Clock, steps=1).policy, EnvHandle(EnvSource.of(Fading), 0, 0)
     assert play(policy, handle, 9, 0, True, 100, least_mean=6).returns == [10, 10, 0, 0]

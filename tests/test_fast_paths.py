@@ -15,15 +15,14 @@ from support import bare_worker, checkpoint, train_inline
 from test_gradients import spy_on_gradients
 
 import a3c
-from a3c.experience.atari_batch import AtariBatch
-from a3c.experience.evaluation import play, play_together
-from a3c.experience.handle import EnvHandle
-from a3c.experience.recipe import Recipe
-from a3c.model.blueprint import Blueprint
-from a3c.model.interface import Interface
-from a3c.model.reflex import Reflex
-from a3c.model.spaces import describe
-from a3c.runtime.messages import Episode
+from a3c.envs.batch import AtariBatch
+from a3c.envs.episodes import play, play_together
+from a3c.envs.handle import EnvHandle
+from a3c.envs.source import EnvSource
+from a3c.envs.spaces import EnvInterface, describe
+from a3c.networks.numpy_policy import NumpyPolicy
+from a3c.networks.spec import ModelSpec
+from a3c.runtime.launcher import Episode
 
 pictures = st.builds(
     lambda *shape: Box(0, 255, shape, np.uint8), st.integers(3, 70), st.integers(3, 70), st.integers(1, 3)
@@ -45,11 +44,11 @@ networks = st.builds(
 
 @given(observations, actions, networks, st.integers(1, 4))
 def test_the_numpy_step_equals_the_modules(observation, action, network, count):
-    interface = Interface(describe(observation, "observation"), describe(action, "action"), False, None)
-    blueprint = Blueprint.draw(interface, a3c.A3C(), network)
-    model = blueprint.model()
-    reflex = Reflex(model)
-    inputs, state = blueprint.featurizer().empty(count).map(torch.randn_like), torch.randn(count, model.state_size)
+    interface = EnvInterface(describe(observation, "observation"), describe(action, "action"), False, None)
+    spec = ModelSpec.draw(interface, a3c.A3C(), network)
+    model = spec.model()
+    numpy_policy = NumpyPolicy(model)
+    inputs, state = spec.preprocessor().empty(count).map(torch.randn_like), torch.randn(count, model.state_size)
     for moved in (False, True, False):
         for name, parameter in model.named_parameters():
             if moved:
@@ -57,7 +56,7 @@ def test_the_numpy_step_equals_the_modules(observation, action, network, count):
             parameter.data += torch.randn_like(parameter) * (5 if "log_std" in name else 0.1)
         with torch.no_grad():
             expected = *model.act(inputs, state), model.value(inputs, state)
-        found = *reflex.act(inputs, state), reflex.value(inputs, state)
+        found = *numpy_policy.act(inputs, state), numpy_policy.value(inputs, state)
         torch.testing.assert_close(found, expected, atol=2e-4, rtol=1e-3)
 
 
@@ -84,7 +83,7 @@ def test_ppo_keeps_no_maps_since_its_weights_move():
 
 
 def test_a_batch_of_atari_games_equals_the_same_games_one_by_one(monkeypatch):
-    monkeypatch.setattr("a3c.experience.atari_batch._GROUP", 2)
+    monkeypatch.setattr("a3c.envs.batch._GROUP", 2)
 
     def play(threads):
         settings = {"envs_per_worker": 3, "info_keys": ["lives"], "env_kwargs": {"max_num_frames_per_episode": 400}}
@@ -103,7 +102,7 @@ def test_a_batch_of_atari_games_equals_the_same_games_one_by_one(monkeypatch):
 def test_episodes_played_together_equal_those_played_in_turn():
     network = a3c.Network(core="lstm", previous_action=True, previous_reward=True, previous_observation=True)
     policy = train_inline("CartPole-v1", network=network, steps=3000).policy
-    handles = [EnvHandle(Recipe.of("CartPole-v1"), 0, None) for _ in range(6)]
+    handles = [EnvHandle(EnvSource.of("CartPole-v1"), 0, None) for _ in range(6)]
     expected = play(policy, handles[0], 6, 7, True, 500)
     shortest, longest = min(expected.lengths), max(expected.lengths)
     assert len(set(expected.lengths)) > 2

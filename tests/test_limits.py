@@ -4,7 +4,7 @@ from fakes import Clock
 from support import children_of, column, train_inline
 
 import a3c
-from a3c.settings import machine
+from a3c.config import machine
 
 
 @pytest.mark.parametrize(

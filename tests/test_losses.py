@@ -15,9 +15,9 @@ from support import bare_learner
 from torch.distributions import Categorical, Normal, TanhTransform, TransformedDistribution
 
 import a3c
-from a3c.algorithms.losses import clipped_policy_loss, squashed_gaussian
-from a3c.experience.noise import ColoredNoise
-from a3c.model.products import affine
+from a3c.agents.losses import clipped_policy_loss, squashed_gaussian
+from a3c.data.actor import ColoredNoise
+from a3c.networks.actor_q import affine
 
 
 @given(st.integers(0, 999), st.sampled_from([0.1, 0.2, 0.5]))

@@ -6,9 +6,9 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 from support import bare_worker, column, train_inline
 
 import a3c
-from a3c.model.actions import ActionCodec
-from a3c.model.spaces import describe
-from a3c.settings.algorithms import ALGORITHMS
+from a3c.config.algorithms import ALGORITHMS
+from a3c.envs.actions import ActionCodec
+from a3c.envs.spaces import describe
 from envs.masked_choice import MaskedChoice
 
 

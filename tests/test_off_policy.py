@@ -11,9 +11,9 @@ from support import QUICK, bare_worker, children_of, column, read_json, train_in
 from torch import nn
 
 import a3c
-from a3c.experience.replay import Transitions
-from a3c.hogwild.ring import SharedRings
-from a3c.settings import machine
+from a3c.config import machine
+from a3c.data.replay import Transitions
+from a3c.hogwild.arrays import SharedRings
 from envs.endless_reward import EndlessReward
 
 both = pytest.mark.parametrize("kind", [a3c.SAC, a3c.TD3])
@@ -74,7 +74,7 @@ def test_the_replay_keeps_raw_bytes_and_the_true_next_observation():
             worker.turn()
     rows, transitions = (
         np.concatenate(list(worker.setup.shared.replay.chunks(4))),
-        Transitions(worker.setup.plan.blueprint.featurizer()),
+        Transitions(worker.setup.plan.spec.preprocessor()),
     )
     before, after = (transitions.read(rows, side) for side in ("before", "after"))
     assert before.observation[0].dtype == np.uint8 and rows.itemsize < 2 * 256 + 64

@@ -16,15 +16,13 @@ from fakes import Clock
 from support import ROOT, bare_worker, read_json, rows, run_python, start_python
 
 import a3c
+from a3c.backends.ray.server import ParameterServer, WorkerUpdate
+from a3c.backends.ray.user_files import UserFiles
+from a3c.backends.ray.worker import Replica
 from a3c.cli import main
-from a3c.cluster.depot import Depot
-from a3c.cluster.luggage import Luggage
-from a3c.cluster.mirror import Mirror
-from a3c.cluster.parcels import Parcel
-from a3c.experience.recipe import Recipe
-from a3c.hogwild.board import STALE
-from a3c.sweeps.ranking import ranked
-from a3c.sweeps.space import Sweep, trials_of
+from a3c.cli.trials import Sweep, ranked, trials_of
+from a3c.envs.source import EnvSource
+from a3c.hogwild.state import STALE
 
 
 @pytest.fixture(autouse=True)
@@ -85,39 +83,39 @@ def test_a_remote_push_is_the_local_one_and_does_not_wait_for_its_answer():
         assert store.push(model, "actor", 0.1, 1.0)
 
     def state(store):
-        store.pull(model := plan.blueprint.model())
+        store.pull(model := plan.spec.model())
         return torch.cat([tensor.flatten().float() for tensor in model.state_dict().values()])
 
     with bare_worker(Clock, network=a3c.Network(encoder=encoder)) as worker:
         plan, shared = worker.setup.plan, worker.setup.shared
-    twin, depot = copy.deepcopy(shared.store), Depot(plan, 0, shared)
-    mirror, remote = Mirror(plan, 0, depot.delivery(True), shared.moments.read(0)), plan.blueprint.model()
-    assert state(mirror.store).equal(before := state(twin))
-    push(twin, plan.blueprint.model())
-    push(mirror.store, remote)
-    push(mirror.store, remote)  # one update may be on its way, but the next pull must wait
-    (waiting := threading.Thread(target=mirror.store.pull, args=(remote,))).start()
+    twin, server = copy.deepcopy(shared.store), ParameterServer(plan, 0, shared)
+    replica, remote = Replica(plan, 0, server.reply(True), shared.moments.read(0)), plan.spec.model()
+    assert state(replica.store).equal(before := state(twin))
+    push(twin, plan.spec.model())
+    push(replica.store, remote)
+    push(replica.store, remote)  # one update may be on its way, but the next pull must wait
+    (waiting := threading.Thread(target=replica.store.pull, args=(remote,))).start()
     waiting.join(0.2)
     assert waiting.is_alive() and state(shared.store).equal(before)
 
-    (first, second), _ = mirror.store.take()
-    parcel = Parcel(0.0, shared.board.row(0).copy(), [first], twin.arrays()["(buffers)"], None, [], [])
-    depot.enter(parcel)
-    assert state(shared.store).equal(state(twin)) and mirror.store.take()[0] == []
-    strict = Depot(dataclasses.replace(plan, run=dataclasses.replace(plan.run, max_lag=0)), 0, shared)
-    strict.enter(parcel._replace(pushes=[second]))
-    assert state(shared.store).equal(state(twin)) and shared.board.total(STALE) == 1
-    mirror.receive(depot.delivery(True))
+    (first, second), _ = replica.store.take()
+    update = WorkerUpdate(0.0, shared.counters.row(0).copy(), [first], twin.arrays()["(buffers)"], None, [], [])
+    server.enter(update)
+    assert state(shared.store).equal(state(twin)) and replica.store.take()[0] == []
+    strict = ParameterServer(dataclasses.replace(plan, run=dataclasses.replace(plan.run, max_lag=0)), 0, shared)
+    strict.enter(update._replace(pushes=[second]))
+    assert state(shared.store).equal(state(twin)) and shared.counters.total(STALE) == 1
+    replica.receive(server.reply(True))
     waiting.join()
-    assert state(mirror.store).equal(state(twin))
+    assert state(replica.store).equal(state(twin))
 
 
 UNPACK = """
 import contextlib, pickle
-luggage, recipe = pickle.load(open("luggage", "rb"))
+user_files, source = pickle.load(open("user_files", "rb"))
 with contextlib.ExitStack() as held:
-    luggage.unpack(held)
-    print(recipe.make().length)
+    user_files.unpack(held)
+    print(source.make().length)
 """
 
 
@@ -125,14 +123,16 @@ def test_the_users_files_reach_a_node_that_lacks_them():
     Path("mine/parts").mkdir(parents=True)
     Path("mine/parts/__init__.py").write_text("LENGTH = 77")
     Path("mine/game.py").write_text("import fakes, parts\ndef make(): return fakes.Clock(parts.LENGTH)")
-    recipe = Recipe.of("mine/game.py:make")
-    luggage = Luggage.pack(recipe)
-    assert "fakes.py" in luggage.files and not any(name.startswith(("torch", "a3c/", "json")) for name in luggage.files)
-    Path("luggage").write_bytes(pickle.dumps((luggage, recipe)))
+    source = EnvSource.of("mine/game.py:make")
+    user_files = UserFiles.pack(source)
+    assert "fakes.py" in user_files.files and not any(
+        name.startswith(("torch", "a3c/", "json")) for name in user_files.files
+    )
+    Path("user_files").write_bytes(pickle.dumps((user_files, source)))
     Path("mine").rename("gone")
     assert run_python("-c", UNPACK) == "77\n"
     with pytest.raises(a3c.ConfigError, match="same on every node"):
-        dataclasses.replace(luggage, version="0").unpack(contextlib.ExitStack())
+        dataclasses.replace(user_files, version="0").unpack(contextlib.ExitStack())
 
 
 GAME = """

@@ -10,7 +10,7 @@ from support import all_finite, checkpoint, column, rows, train_inline, train_sp
 
 import a3c
 from a3c.cli import main
-from a3c.experience.check import check_env
+from a3c.envs.check import check_env
 from envs.memory import Memory
 
 

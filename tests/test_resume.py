@@ -11,7 +11,7 @@ from support import QUICK, ROOT, checkpoint, column, contents, light, read_json,
 
 import a3c
 from a3c.cli import main
-from a3c.settings.algorithms import ALGORITHMS
+from a3c.config.algorithms import ALGORITHMS
 
 
 def resume(run_dir, **settings):

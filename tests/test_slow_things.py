@@ -9,8 +9,9 @@ from fakes import Clock, Dial, Sleepy
 from support import QUICK, column, read_json, rows, train_inline, train_spawned, wait_until
 
 import a3c
-from a3c.records import checkpoints, recorder
-from a3c.records.logs import CsvLog
+from a3c.loggers.csv import CsvLog
+from a3c.runtime import recorder
+from a3c.storage import checkpoints
 from envs.web import WebGuess, server
 
 

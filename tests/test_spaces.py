@@ -12,12 +12,12 @@ from support import bare_worker, checkpoint, train_inline
 from torch.distributions import Categorical, Normal
 
 import a3c
-from a3c.model.actions import ActionCodec
-from a3c.model.distributions import ActionDistribution
-from a3c.model.inputs import Featurizer
-from a3c.model.observations import observation_parts
-from a3c.model.spaces import describe
-from a3c.settings.algorithms import ALGORITHMS
+from a3c.config.algorithms import ALGORITHMS
+from a3c.envs.actions import ActionCodec
+from a3c.envs.observations import observation_parts
+from a3c.envs.spaces import describe
+from a3c.networks.distributions import ActionDistribution
+from a3c.networks.preprocessor import Preprocessor
 from envs.hybrid_action import HybridAction
 
 shapes = st.lists(st.integers(1, 3), max_size=3).map(tuple)
@@ -151,12 +151,12 @@ def test_raw_observation_features_equal_gymnasiums_flattening(space, seed):
     space.seed(seed)
     observation = space.sample()
     parts = observation_parts(describe(space, "observation"), "flat")
-    featurizer = Featurizer(parts, codec_of(Discrete(2)), a3c.Network(normalize_observations=False))
-    situation = featurizer.situation(1)
-    situation.see(0, parts, observation)
-    assert situation.fault(parts) is None
+    preprocessor = Preprocessor(parts, codec_of(Discrete(2)), a3c.Network(normalize_observations=False))
+    timestep = preprocessor.timestep(1)
+    timestep.see(0, parts, observation)
+    assert timestep.fault(parts) is None
     expected = np.concatenate([spaces.flatten(*pair).astype(np.float32) for pair in walk(space, observation)])
-    np.testing.assert_allclose(featurizer(situation).vector[0], expected, rtol=1e-6)
+    np.testing.assert_allclose(preprocessor(timestep).vector[0], expected, rtol=1e-6)
 
 
 class Diary(HybridAction):
@@ -254,20 +254,20 @@ def test_image_inputs_equal_a_slow_reference(channels):
     space, random = Box(0, 255, (channels, 20, 24), np.uint8), np.random.default_rng(0)
     parts = observation_parts(describe(space, "observation"), "auto")
     network = a3c.Network(previous_observation=True, normalize_observations=True)
-    featurizer = Featurizer(parts, codec_of(Discrete(2)), network)
+    preprocessor = Preprocessor(parts, codec_of(Discrete(2)), network)
     mean = random.uniform(0, 255, (20, 24, channels))
-    featurizer.normalizer.moments[1:3, 2:] = mean.ravel(), np.full(mean.size, 100)
-    featurizer.normalizer.set(featurizer.normalizer.moments)
-    situation, frames = featurizer.situation(2), random.integers(256, size=(2, 2, *space.shape), dtype=np.uint8)
+    preprocessor.normalizer.moments[1:3, 2:] = mean.ravel(), np.full(mean.size, 100)
+    preprocessor.normalizer.set(preprocessor.normalizer.moments)
+    timestep, frames = preprocessor.timestep(2), random.integers(256, size=(2, 2, *space.shape), dtype=np.uint8)
     for batch in frames:
-        situation.advance(np.zeros((2, 1)))
+        timestep.advance(np.zeros((2, 1)))
         for row, frame in enumerate(batch):
-            situation.see(row, parts, frame)
-    situation.first[1] = True
+            timestep.see(row, parts, frame)
+    timestep.first[1] = True
     before, now = frames.transpose(0, 1, 3, 4, 2).astype(float)
     before[1] = now[1]
     expected = np.clip(np.concatenate([now - mean, now - before], -1) / 30, -5, 5)
-    np.testing.assert_allclose(featurizer(situation).images[0], expected, atol=1e-5)
+    np.testing.assert_allclose(preprocessor(timestep).images[0], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

@@ -26,9 +26,9 @@ from support import (
 )
 
 import a3c
-from a3c.runtime.local import LocalLauncher
-from a3c.runtime.messages import Failed
-from a3c.settings.algorithms import ALGORITHMS
+from a3c.backends.local import LocalLauncher
+from a3c.config.algorithms import ALGORITHMS
+from a3c.runtime.launcher import Failed
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -158,7 +158,7 @@ class HangsInClose(Faulty):
 
 
 def test_the_traceback_arrives_though_the_broken_env_will_not_close(monkeypatch):
-    monkeypatch.setattr("a3c.runtime.local._CLOSING_SECONDS", 0.5)
+    monkeypatch.setattr("a3c.backends.local._CLOSING_SECONDS", 0.5)
     with pytest.raises(a3c.WorkerError, match="fell over"):
         train_spawned(lambda: HangsInClose("raise"), envs_per_worker=1, max_restarts=0)
     assert not children_of()

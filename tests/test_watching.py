@@ -128,7 +128,7 @@ def test_a_terminal_gets_a_live_line():
 
 
 def test_a_pipe_gets_plain_lines_and_quiet_gets_nothing(capsys, monkeypatch):
-    monkeypatch.setattr("a3c.records.terminal._PLAIN_LINE_SECONDS", 0)
+    monkeypatch.setattr("a3c.loggers.terminal._PLAIN_LINE_SECONDS", 0)
     train_inline(Clock, steps=100)
     assert capsys.readouterr() == ("", "")
     train_inline(Clock, steps=100, quiet=False)

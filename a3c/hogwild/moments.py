@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from a3c.hogwild.array import SharedArray
+from a3c.hogwild.arrays import SharedArray
 
 FIELDS = ("count", "mean", "variance", "peak")
 

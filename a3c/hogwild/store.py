@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from a3c.hogwild.adam import SharedAdam
-from a3c.hogwild.array import SharedArray
+from a3c.hogwild.arrays import SharedArray
 
 BUFFERS, FROZEN = "(buffers)", "(frozen)"
 
 
-class Store:
+class ParameterStore:
     """The whole state of a model, in shared memory.
 
     Each of the model's `parts` (the names of submodules; "" is the model itself) has an Adam of its own.
@@ -70,7 +70,7 @@ class Store:
         if not self._optimizers[part]._hand_over(local.get_submodule(part), max_grad_norm, apply):
             return False
         for name in self._buffers:
-            if name.startswith(part) and not (buffer := local.get_buffer(name)).isnan().any():
+            if name.startswith(part) and self._harmless(name, buffer := local.get_buffer(name)):
                 self._view(name, buffer).copy_(buffer)
         return True
 
@@ -106,6 +106,10 @@ class Store:
             saved = [named[name] for name in self._names[part]]
             moments = {key: [entry[key] for entry in saved] for key in ("exp_avg", "exp_avg_sq")}
             optimizer.load_state_dict({**optimizer.state_dict(), **moments, "step": saved[0]["step"]})
+
+    def _harmless(self, name: str, buffer: Tensor) -> bool:
+        """Whether it is finite, but for infinities that it was made with, as an attention mask is."""
+        return bool((buffer.isfinite() | (buffer.cpu() == self._view(name, buffer)).to(buffer.device)).all())
 
     def _view(self, name: str, like: Tensor) -> Tensor:
         if like.numel() == 0:

@@ -1,1 +1,1 @@
-"""The supervisor, its children, and the launchers that run them."""
+"""The supervisor and its children, whichever back end runs them."""

@@ -3,75 +3,61 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable
 
 import torch
 
-from a3c.experience.agent import Policy
-from a3c.experience.atari import covering_seed
-from a3c.experience.evaluation import Evaluation, default_cap, play, play_together
-from a3c.experience.handle import EnvHandle
-from a3c.hogwild.board import BEAT, PLAYED, STEPS, Phase
-from a3c.records.checkpoints import Checkpoint, serialise
+from a3c.config.machine import usable_cores
+from a3c.envs.atari import covering_seed
+from a3c.envs.episodes import Evaluation, Observer, play
+from a3c.envs.handle import EnvHandle
+from a3c.hogwild.state import BEAT, PLAYED, STEPS, Phase, SharedState
+from a3c.policy import Policy
 from a3c.runtime import process_state
-from a3c.runtime.messages import Evaluated, Ready
-from a3c.runtime.roles import Outbox
-from a3c.runtime.shared import Plan, Shared, checkpoint_of, restore
-from a3c.settings.machine import usable_cores
+from a3c.runtime.best import Judge
+from a3c.runtime.launcher import Evaluated, Outbox, Ready
+from a3c.runtime.plan import Plan
+from a3c.storage.checkpoints import Checkpoint, serialise
 
 MACHINE_SHARE = 0.03
 LAST_EVALUATION_SECONDS = 30.0  # or a share of the run, if that is more
-# The inline back end must not read a clock, so it counts steps: one here costs about five of a batch's.
-_INLINE_FIRST_COST, _INLINE_STEP_COST = 60, 5
+# A run that must repeat may not read a clock, so it counts steps: one here costs about five of a batch's.
+_FIRST_COST, _STEP_COST = 60, 5
 _MOST_TOGETHER = 16  # emulators
 _IDLE_SECONDS, _LEAST_REST_SECONDS = 0.02, 1.0
 
 
-class Evaluator:
+class Evaluator(Observer):
     def __init__(
-        self,
-        plan: Plan,
-        life: int,
-        best: float | None,
-        trained: float,
-        earlier: list[Checkpoint],
-        shared: Shared,
-        outbox: Outbox,
+        self, plan: Plan, life: int, judge: Judge, trained: float, shared: SharedState, outbox: Outbox
     ) -> None:
         """`trained` is the seconds of training that lie behind the run."""
-        run, self._earlier = plan.run, earlier
-        self._plan, self._shared, self._outbox = plan, shared, outbox
-        self._best = -math.inf if best is None else best
-        self._inline, self._run_began = run.backend == "inline", time.monotonic() - trained
-        self._row = shared.board.row(plan.evaluator).data
+        run = plan.run
+        self._plan, self._judge, self._shared, self._outbox = plan, judge, shared, outbox
+        self._run_began, self._row = time.monotonic() - trained, shared.counters.row(plan.evaluator).data
+        self._phase, self._deadline = shared.counters.phase, math.inf  # of the evaluation that is under way
         process_state.prepare(plan.seeds(plan.evaluator, life), torch.device(run.eval_device))
-        self._policy = Policy(plan.blueprint, {}, run.eval_device)
+        self._policy = Policy(plan.spec, plan.source.to_data(), run.eval_device)
         # Every evaluation plays the same seeds, so that scores differ only by the policy.
-        self._seed = int(plan.run.seed or 0) % 2**30 + 1_000_000
-        if plan.eval_recipe.atari:
+        self._seed = run.seed % 2**30 + 1_000_000
+        if plan.eval_source.atari:
             self._seed = covering_seed(self._seed)
-        self._handle = EnvHandle(plan.eval_recipe, plan.workers * plan.envs_per_worker, self._seed)
-        self._cap = run.eval_max_steps or default_cap(self._handle.interface())
+        self._handle = EnvHandle(plan.eval_source, plan.envs, self._seed)
         self._duty = MACHINE_SHARE * min(usable_cores(), plan.evaluator)  # other runs may have the other cores
         self._working_since = time.monotonic() - time.process_time()  # starting was its first piece of work
-        self._schedule(_INLINE_FIRST_COST, plan.first_step)
+        self._schedule(_FIRST_COST, plan.first_step)
         outbox.send(Ready(time.monotonic()))
 
     def turn(self) -> bool:
-        board = self._shared.board
-        phase = board.phase
+        counters = self._shared.counters
+        self._phase = phase = counters.phase
         self._row[BEAT] += 1
         if phase == Phase.LAST_EVALUATION:
-            began, target = time.monotonic(), self._plan.run.target_return or 0
-            if not self._earlier:
-                self._evaluate(phase, self._deadline(began))
-            while self._earlier and self._best < target and time.monotonic() < (deadline := self._deadline(began)):
-                self._evaluate(phase, deadline, self._earlier.pop())
-        elif phase == Phase.TRAINING and board.total(STEPS) >= self._due_step:
+            self._conclude()
+        elif phase == Phase.TRAINING and counters.total(STEPS) >= self._due_step:
             self._rest(_LEAST_REST_SECONDS)
-            if board.phase == phase:
-                self._evaluate(phase, math.inf)
-        elif not self._inline:
+            if counters.phase == phase:
+                self._evaluate()
+        elif self._plan.traits.concurrent:
             time.sleep(_IDLE_SECONDS)
             self._working_since += _IDLE_SECONDS
         return phase < Phase.LAST_EVALUATION
@@ -79,75 +65,79 @@ class Evaluator:
     def close(self) -> None:
         self._handle.env.close()
 
-    def _deadline(self, began: float) -> float:
-        """A last evaluation that decides whether training goes on gets longer, since a cut counts as a miss."""
-        least = self._plan.run.least_evaluation
-        share = 1 if least is not None and self._best < least else 0.1
-        return began + max(LAST_EVALUATION_SECONDS, share * (began - self._run_began))
+    def interrupts(self) -> bool:
+        self._row[BEAT] += 1
+        self._row[PLAYED] += 1
+        return self._shared.counters.phase != self._phase or time.monotonic() > self._deadline
 
-    def _evaluate(self, phase: int, deadline: float, earlier: Checkpoint | None = None) -> None:
-        plan, board, policy = self._plan, self._shared.board, self._policy
-        began, step = time.monotonic(), earlier["steps"] if earlier else board.total(STEPS)
+    def goes_on(self, so_far: Evaluation) -> bool:
+        if self._judge.hopeless(so_far):
+            return False
+        self._rest()
+        return True
+
+    def _conclude(self) -> None:
+        began, judge = time.monotonic(), self._judge
+
+        def in_time() -> bool:
+            """An evaluation that decides whether training goes on gets longer, since a cut counts as a miss."""
+            share = 1 if judge.decisive else 0.1
+            self._deadline = began + max(LAST_EVALUATION_SECONDS, share * (began - self._run_began))
+            return time.monotonic() < self._deadline
+
+        in_time()
+        if judge.earlier is None:
+            self._evaluate()
+        while in_time() and (earlier := judge.next_earlier()):
+            self._evaluate(earlier)
+
+    def _evaluate(self, earlier: Checkpoint | None = None) -> None:
+        counters, policy = self._shared.counters, self._policy
+        began, step = time.monotonic(), earlier["steps"] if earlier else counters.total(STEPS)
         if earlier:
-            restore(earlier, policy._model, policy._featurizer.normalizer, "")
+            policy._restore(earlier)
         else:
-            self._shared.snapshot(policy._model, policy._featurizer.normalizer)
-
-        def give_up(capped: int) -> bool:
-            self._row[BEAT] += 1
-            self._row[PLAYED] += 1
-            return capped > 0 or board.phase != phase or time.monotonic() > deadline
-
-        # Time is short, so a snapshot that is not halfway from the best to the target makes way for the next.
-        least = (self._best + (plan.run.target_return or 0)) / 2 if earlier else -math.inf
-        episodes = plan.run.eval_episodes
-        assert episodes
-        if phase == Phase.LAST_EVALUATION and plan.eval_recipe.atari and episodes <= _MOST_TOGETHER:
-            report = self._play_together(episodes, give_up, least)
-        else:
-            report = play(
-                policy, self._handle, episodes, self._seed, True, self._cap, give_up, self._rest, least_mean=least
-            )
-        if board.phase != phase:
+            policy._pull(self._shared)
+        report = self._play()
+        if counters.phase != self._phase:
             return  # the run is ending, and the last evaluation takes this one's place
         content = None
-        # A tie goes to the later snapshot, which has learned for longer.
-        better = report.mean > self._best if earlier else report.mean >= self._best
-        if better and not report.capped and len(report.returns) == episodes:
-            self._best = report.mean
-            checkpoint = checkpoint_of(plan, policy._model, policy._featurizer.normalizer, step)
+        if self._judge.crowns(report):
             score = {"mean_return": report.mean, "returns": report.returns, "seed": self._seed}
-            content = serialise({**checkpoint, "evaluation": score})
+            content = serialise({**policy._checkpoint(step), "evaluation": score})
         self._outbox.send(
             Evaluated(began, step, report.mean, len(report.returns), report.capped, content, bool(earlier))
         )
         self._schedule(sum(report.lengths), step)
 
-    def _play_together(self, episodes: int, give_up: Callable[[int], bool], least: float) -> Evaluation:
-        """For Atari alone: a user's own env may hold a port or a simulator, so there is only ever one of it here."""
+    def _play(self) -> Evaluation:
+        """Only Atari games are played side by side: a user's own env may hold a port or a simulator."""
+        run, source, handles = self._plan.run, self._plan.eval_source, [self._handle]
+        together = self._phase == Phase.LAST_EVALUATION and source.atari and run.eval_episodes <= _MOST_TOGETHER
         with contextlib.ExitStack() as stack:
-            handles = [self._handle]
-            for episode in range(1, episodes):
-                handles.append(EnvHandle(self._plan.eval_recipe, self._handle.index, self._seed + episode))
+            for episode in range(1, run.eval_episodes if together else 1):
+                handles.append(EnvHandle(source, self._handle.index, self._seed + episode))
                 stack.callback(handles[-1].env.close)
                 self._row[BEAT] += 1
-            return play_together(self._policy, handles, self._seed, self._cap, give_up, least)
+            return play(
+                self._policy, handles, run.eval_episodes, self._seed, max_steps=run.eval_max_steps, observer=self
+            )
 
     def _schedule(self, steps: int, began_at: int) -> None:
         """Sets the step at which the next evaluation is due, after one of `steps` that began at `began_at`."""
-        every, now = self._plan.run.eval_every, self._shared.board.total(STEPS)
+        every, now = self._plan.run.eval_every, self._shared.counters.total(STEPS)
         if isinstance(every, int):
             self._due_step = (began_at // every + 1) * every
         else:
-            self._due_step = now + (round(steps * _INLINE_STEP_COST / MACHINE_SHARE) if self._inline else 1)
+            self._due_step = now + (round(steps * _STEP_COST / MACHINE_SHARE) if self._plan.traits.repeatable else 1)
 
     def _rest(self, least: float = 0) -> None:
         """Sleeps off the work since the last rest. That is done after each episode, so that the share holds over
         short stretches too, and never within one, which a real-time env would notice."""
-        if self._plan.run.eval_every == "auto" and not self._inline:
-            now, board = time.monotonic(), self._shared.board
+        if self._plan.run.eval_every == "auto" and not self._plan.traits.repeatable:
+            now, counters = time.monotonic(), self._shared.counters
             until = now + max(least, (now - self._working_since) * (1 / self._duty - 1))
-            while (left := until - time.monotonic()) > 0 and board.phase == Phase.TRAINING:
+            while (left := until - time.monotonic()) > 0 and counters.phase == Phase.TRAINING:
                 self._row[BEAT] += 1
                 time.sleep(min(left, _IDLE_SECONDS))
             self._working_since = time.monotonic()

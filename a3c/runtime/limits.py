@@ -4,36 +4,33 @@ import math
 
 import torch
 
+from a3c.config import machine
 from a3c.errors import ConfigError
-from a3c.experience.replay import Transitions
-from a3c.model.blueprint import Model
-from a3c.runtime.shared import Plan
-from a3c.settings import machine
-from a3c.settings.run import Run
+from a3c.networks.spec import Model
+from a3c.runtime.plan import Plan
 
 _MEGABYTE = 2**20
 _PROCESS_BYTES = 170 * _MEGABYTE  # what a child that has imported torch does not share with the others
 _DESCRIPTORS_A_CHILD, _DESCRIPTORS_A_RUN = 3, 32
 
 
-def check_devices(run: Run) -> None:
+def check_device(name: str, value: str) -> None:
     """Counting devices does not start CUDA in this process."""
-    for name in ("eval_device",) if run.backend == "ray" else ("device", "eval_device"):
-        device = torch.device(getattr(run, name))
-        if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
-            found = f"{count} GPUs" if torch.backends.cuda.is_built() else "no GPU: it is a CPU-only build"
-            raise ConfigError(f"{name} is '{device}', but torch sees {found}. Use {name}='cpu'.")
+    device = torch.device(value)
+    if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
+        found = f"{count} GPUs" if torch.backends.cuda.is_built() else "no GPU: it is a CPU-only build"
+        raise ConfigError(f"{name} is '{device}', but torch sees {found}. Use {name}='cpu'.")
 
 
 def check_resources(plan: Plan, model: Model) -> None:
-    run, featurizer = plan.run, plan.blueprint.featurizer()
-    workers = 0 if run.backend == "ray" and run.ray_address else plan.workers  # on this machine
-    children = 0 if run.backend == "inline" else workers + plan.learners + (run.eval_every is not None)
+    run, preprocessor = plan.run, plan.spec.preprocessor()
+    workers = plan.workers if plan.traits.workers_here else 0
+    children = workers + plan.learners + (run.eval_every is not None) if plan.traits.concurrent else 0
     weights = sum(tensor.nbytes for tensor in model.state_dict().values())
-    shared = 3 * weights + 2 * (plan.workers + 1) * featurizer.normalizer.moments.nbytes
+    shared = 3 * weights + 2 * (plan.workers + 1) * preprocessor.normalizer.moments.nbytes
     smaller = "a smaller network or fewer workers"
-    if rows := getattr(plan.blueprint.algorithm, "replay_size", 0):
-        shared += rows * (Transitions(featurizer).row.itemsize + 8)
+    if replay := plan.agent.replay:
+        shared += replay.capacity * (replay.row.itemsize + 8)
         smaller = "a smaller replay_size"
     _require(
         "shared memory",
@@ -41,8 +38,8 @@ def check_resources(plan: Plan, model: Model) -> None:
         machine.free_shared_memory(),
         f"Enlarge /dev/shm (in Docker: --shm-size), or use {smaller}.",
     )
-    inputs = 4 * (featurizer.width + sum(map(math.prod, featurizer.image_shapes)))
-    rollout = inputs * plan.envs_per_worker * (getattr(plan.blueprint.algorithm, "rollout_length", 0) + 1)
+    inputs = 4 * (preprocessor.width + sum(map(math.prod, preprocessor.image_shapes)))
+    rollout = inputs * run.envs_per_worker * (plan.agent.rollout_length + 1)
     _require(
         "memory",
         shared + children * _PROCESS_BYTES + workers * 2 * (weights + rollout),

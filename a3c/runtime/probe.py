@@ -5,16 +5,15 @@ import functools
 import time
 from collections.abc import Callable
 
+from a3c.envs.handle import probe
+from a3c.envs.source import EnvSource
 from a3c.errors import ConfigError, WorkerError
-from a3c.experience.handle import probe
-from a3c.experience.recipe import Recipe
-from a3c.runtime.messages import Failed, Finished, Probed
-from a3c.runtime.roles import Launcher, Outbox
+from a3c.runtime.launcher import Failed, Finished, Launcher, Outbox, Probed
 
 
 class _Probe:
-    def __init__(self, recipe: Recipe, index: int, shared: None, outbox: Outbox) -> None:
-        outbox.send(Probed(*probe(recipe, index)))
+    def __init__(self, source: EnvSource, index: int, shared: None, outbox: Outbox) -> None:
+        outbox.send(Probed(*probe(source, index)))
 
     def turn(self) -> bool:
         return False
@@ -24,11 +23,11 @@ class _Probe:
 
 
 def run_probe(
-    launcher: Launcher, recipe: Recipe, index: int, timeout: float, meanwhile: Callable[[], object] = lambda: None
+    launcher: Launcher, source: EnvSource, index: int, timeout: float, meanwhile: Callable[[], object] = lambda: None
 ) -> Probed:
     """The env is closed, and its process gone, on return: a worker can take the same index."""
     with contextlib.closing(launcher):
-        launcher.launch(0, functools.partial(_Probe, recipe, index), None)
+        launcher.launch(0, functools.partial(_Probe, source, index), None)
         meanwhile()
         deadline, found = time.monotonic() + timeout, None
         while time.monotonic() < deadline:

@@ -1,32 +1,29 @@
 """The loop in the caller's process that watches the children and keeps the records."""
 
 import contextlib
+import functools
 import threading
 import time
 from collections.abc import Callable
 from typing import Any
 
-from a3c.hogwild.board import STEPS, UPDATES, Phase
-from a3c.records.checkpoints import Checkpoint
-from a3c.records.recorder import Recorder
-from a3c.runtime import process_state
-from a3c.runtime.closing import advice, closing_lines
-from a3c.runtime.crew import Crew
-from a3c.runtime.hindsight import Hindsight
-from a3c.runtime.launchers import launcher_of
-from a3c.runtime.ledger import Ledger, time_shares
-from a3c.runtime.messages import Episode, Evaluated, Failed, Finished, Message, Metrics, Ready
-from a3c.runtime.roles import Launcher
+from a3c.hogwild.state import STEPS, UPDATES, Phase
+from a3c.runtime.best import BestSnapshot
+from a3c.runtime.evaluator import Evaluator
+from a3c.runtime.launcher import Episode, Evaluated, Failed, Finished, Launcher, Message, Metrics, Ready, TaskFactory
+from a3c.runtime.pool import WorkerPool
+from a3c.runtime.recorder import Recorder
 from a3c.runtime.setup import Setup
-from a3c.runtime.shared import checkpoint_of
-from a3c.settings.run import EPISODE_COLUMNS
+from a3c.runtime.stats import RunStats, time_shares
+from a3c.runtime.summary import advice, closing_lines
+from a3c.runtime.worker import TrainingTask
+from a3c.storage.checkpoints import Checkpoint
 
 _PROGRESS_SECONDS, _METRICS_SECONDS = 0.25, 2.0
 # For a worker to finish its step and close its envs: at a normal end, and after a signal or an error.
 _LEAVING_SECONDS, _HURRIED_SECONDS = 30.0, 4.0
-_CALLBACK_SECONDS = 30.0
+_CALLBACK_SECONDS = 30.0  # and for loggers
 _NO_EPISODE_SECONDS = 120.0
-_LENGTH = EPISODE_COLUMNS.index("length")
 
 
 class _Every:
@@ -42,23 +39,21 @@ class _Every:
 
 
 class Supervisor:
-    def __init__(self, setup: Setup, here: Launcher) -> None:
-        self._setup, self.plan, self._board = setup, setup.plan, setup.shared.board
+    def __init__(self, setup: Setup, launcher: Launcher) -> None:
+        self._setup, self.plan, self._counters = setup, setup.plan, setup.shared.counters
         self.folder = setup.folder.path
-        self._ledger = Ledger(setup.plan, self._board, setup.training, setup.best)
-        self._launcher = launcher_of(setup.plan, here)
-        self._crew = Crew(setup.plan, setup.shared, self._launcher, self._ledger)
-        self._recorder = Recorder(setup.folder, setup.logs, setup.run, setup.plan.first_step)
-        self._inline = setup.run.backend == "inline"
+        self._stats = RunStats(setup.plan, self._counters, setup.training)
+        self._best = BestSnapshot(setup.plan, setup.best, self.snapshot)
+        self._launcher = launcher
+        self._pool = WorkerPool(setup.plan, setup.shared, launcher, self._task)
+        self._recorder = Recorder(setup)
         self._snapshot_lock = threading.Lock()
-        envs = self.plan.workers * self.plan.envs_per_worker
-        self._hindsight = Hindsight(envs, self.plan.first_step, self.snapshot)
         self._requested: str | None = None
         self._showing = _Every(_PROGRESS_SECONDS)
         self.notes: list[str] = []
         self.reason = ""
         self.error: BaseException | None = None
-        self.progress = self._ledger.progress(self.request_stop)
+        self.progress = self._stats.progress(self.request_stop)
 
     def request_stop(self, reason: str = "stopped") -> None:
         """Safe from any thread, and from a signal handler."""
@@ -67,13 +62,10 @@ class Supervisor:
 
     def run(self) -> None:
         """The whole run. A failure is left in `error`, after the checkpoint."""
-        run = self._setup.run
         with contextlib.ExitStack() as stack:
             stack.callback(self._setup.folder.release)
-            if self._inline:
-                stack.enter_context(process_state.preserved(run.device, run.eval_device))
             self._each_of(self._begin, self._wind_down)
-            while self.reason == "target" and self._ledger.evaluation_falls_short():
+            while self.reason == "target" and self._best.falls_short:
                 if self.error or self._requested:
                     self.reason = self._requested or self.reason
                     break
@@ -84,8 +76,13 @@ class Supervisor:
     def snapshot(self) -> Checkpoint:
         setup = self._setup
         with self._snapshot_lock:
-            setup.shared.snapshot(setup.model, setup.normalizer)
-            return checkpoint_of(self.plan, setup.model, setup.normalizer, self._board.total(STEPS))
+            setup.policy._pull(setup.shared)
+            return setup.policy._checkpoint(self._counters.total(STEPS))
+
+    def _task(self, slot: int, life: int) -> TaskFactory:
+        if slot == self.plan.evaluator:
+            return functools.partial(Evaluator, self.plan, life, self._best.judge(), self._stats.seconds())
+        return functools.partial(TrainingTask, self.plan, slot, life)
 
     def _each_of(self, *stages: Callable[[], None]) -> None:
         """A stage runs even if the one before has failed."""
@@ -99,12 +96,12 @@ class Supervisor:
                 self.error = self.error or error
 
     def _begin(self) -> None:
-        ledger = self._ledger
+        stats = self._stats
         self._recorder.say(self._setup.headline)
         for note in self._setup.notes:
             self._note(note)
-        on_target = ledger.meets_target() and not ledger.evaluation_falls_short()
-        if already := ("target" if on_target else ledger.limit_reached()):
+        on_target = stats.meets_target() and not self._best.falls_short
+        if already := ("target" if on_target else stats.limit_reached()):
             self.reason = already
             self._note("This run had already reached its limit. To go on, resume it with a higher one.")
         else:
@@ -116,15 +113,15 @@ class Supervisor:
         self._note(
             f"Training met the target, but no evaluation had scored {least:g} (least_evaluation), so it went on."
         )
-        self._ledger.reopen()
-        self._hindsight.snapshots.clear()
-        self.reason, self._board.phase = "", Phase.TRAINING
+        self._stats.reopen()
+        self._best.training_goes_on()
+        self.reason, self._counters.phase = "", Phase.TRAINING
         self._train()
 
     def _train(self) -> None:
-        run, ledger = self._setup.run, self._ledger
+        run, stats = self._setup.run, self._stats
         for slot in range(self.plan.evaluator):
-            self._crew.launch(slot)
+            self._pool.launch(slot)
         measuring, saving = _Every(_METRICS_SECONDS), _Every(run.checkpoint_every)
         under_way, work_before = False, self._work()
         while not self.error:
@@ -134,12 +131,12 @@ class Supervisor:
                 self._ensure_evaluator()  # only now, so that its start does not compete with the first rollout
             if not threading.main_thread().is_alive():  # the program is ending without having waited
                 self.request_stop("interrupted")
-            if reason := self._requested or ledger.limit_reached():
+            if reason := self._requested or stats.limit_reached():
                 self.reason = reason
                 return
             if measuring.due():
-                self._recorder.log("metrics", ledger.metrics_rows())
-                if not ledger.episodes and ledger.seconds() > _NO_EPISODE_SECONDS:
+                self._recorder.log("metrics", stats.metrics_rows())
+                if not stats.episodes and stats.seconds() > _NO_EPISODE_SECONDS:
                     self._note_no_episode()
             if saving.due():
                 self._save()
@@ -147,56 +144,54 @@ class Supervisor:
 
     def _work(self) -> int:
         """Updates; or steps, where learners wait out a warm-up that evaluations should cover."""
-        return self._board.total(STEPS if self.plan.learners else UPDATES)
+        return self._counters.total(STEPS if self.plan.learners else UPDATES)
 
     def _wind_down(self) -> None:
-        crew, evaluator = self._crew, self.plan.evaluator
-        self._board.phase = Phase.STOPPING
-        if not crew.ever_launched(0):
+        pool, evaluator = self._pool, self.plan.evaluator
+        self._counters.phase = Phase.STOPPING
+        if not pool.ever_launched(0):
             return
         try:
             self._ensure_evaluator()
             self._see_off(list(range(evaluator)))
         finally:
-            self._ledger.stop_clock()
-            self._recorder.log("episodes", self._ledger.episode_rows(everything=True))
-            self._recorder.log("metrics", self._ledger.metrics_rows())
+            self._stats.stop_clock()
+            self._recorder.log("episodes", self._stats.episode_rows(everything=True))
+            self._recorder.log("metrics", self._stats.metrics_rows())
             self._save()
             self._save_replay(last=True)
         if self._wants_evaluation():
-            self._board.phase = Phase.LAST_EVALUATION
+            self._counters.phase = Phase.LAST_EVALUATION
             self._ensure_evaluator()
             self._await_evaluator()
-            best, target = self._ledger.best, self._setup.run.target_return
-            missed = self.reason == "target" and best is not None and target is not None and best < target
-            if missed and self._hindsight.snapshots and self._wants_evaluation():
-                crew.launch(evaluator, self._hindsight.snapshots)
+            if self.reason == "target" and self._wants_evaluation() and self._best.begin_second_round():
+                pool.launch(evaluator)
                 self._await_evaluator()
             self._save()  # so that a resume keeps the last evaluation's row
-        self._board.phase = Phase.OVER
-        if evaluator in crew.alive():  # it has nothing left to report
-            crew.dismiss(evaluator)
+        self._counters.phase = Phase.OVER
+        if evaluator in pool.alive():  # it has nothing left to report
+            pool.dismiss(evaluator)
         self._see_off([evaluator])
 
     def _ensure_evaluator(self) -> None:
-        if self._wants_evaluation() and self.plan.evaluator not in self._crew.alive():
-            self._crew.launch(self.plan.evaluator)
+        if self._wants_evaluation() and self.plan.evaluator not in self._pool.alive():
+            self._pool.launch(self.plan.evaluator)
 
     def _await_evaluator(self) -> None:
-        while self.plan.evaluator in self._crew.alive() and self._wants_evaluation():
+        while self.plan.evaluator in self._pool.alive() and self._wants_evaluation():
             self._attend()
 
     def _see_off(self, slots: list[int]) -> None:
         """Waits for these children to end, and makes them if they are slow."""
         since = time.monotonic()
-        while staying := set(slots) & set(self._crew.alive()):
+        while staying := set(slots) & set(self._pool.alive()):
             self._attend()
             hurried = self.error or self._requested == "interrupted"
             if not self._recorder.has_room:  # their last rows are still to be read
                 since = time.monotonic()
             elif time.monotonic() - since > (_HURRIED_SECONDS if hurried else _LEAVING_SECONDS):
                 for slot in staying:
-                    self._crew.dismiss(slot)
+                    self._pool.dismiss(slot)
 
     def _wants_evaluation(self) -> bool:
         return self._setup.run.eval_every is not None and not self.error and self._requested != "interrupted"
@@ -204,77 +199,69 @@ class Supervisor:
     def _attend(self) -> None:
         for slot, message in self._launcher.poll(self._recorder.has_room):
             self._handle(slot, message)
-        if rows := self._ledger.episode_rows(everything=self._inline):
+        if rows := self._stats.episode_rows(everything=False):
             self._recorder.log("episodes", rows)
-            if self._setup.run.target_return is not None and self._wants_evaluation():
-                self._hindsight.note(self._board.total(STEPS), [row[_LENGTH] for row in rows])
-        self._crew.watch()
+            if self._wants_evaluation():
+                self._best.note_episodes(self._counters.total(STEPS), [row["length"] for row in rows])
+        self._pool.watch()
         self.error = self.error or self._recorder.error
         if self._showing.due():
             self._show()
 
     def _show(self) -> None:
-        self.progress = self._ledger.progress(self.request_stop)
+        for warning in list(self._recorder.warnings):
+            self._note(warning)
+        self.progress = self._stats.progress(self.request_stop)
         self._recorder.show(self.progress)
 
     def _handle(self, slot: int, message: Message) -> None:
-        ledger, crew = self._ledger, self._crew
+        stats, pool = self._stats, self._pool
         match message:
             case Episode():
-                ledger.add_episode(message)
+                stats.add_episode(message)
             case Metrics():
-                ledger.add_metrics(message)
+                stats.add_metrics(message)
             case Ready():
-                crew.ready(slot)
+                pool.ready(slot)
                 if slot < self.plan.workers:
-                    ledger.start_clock(message.time)
-            case Evaluated(in_hindsight=True):  # no row, since a log's steps never fall
-                if message.checkpoint:
-                    ledger.best = message.mean_return
-                    self._recorder.save_best(message.checkpoint)
-                    self._note(
-                        f"The final weights evaluated below the target. Those of step {message.step:,} scored "
-                        f"{message.mean_return:.4g}, and went to best.pt."
-                    )
+                    stats.start_clock(message.time)
             case Evaluated():
-                self._recorder.log("evaluations", [ledger.evaluation_row(message)])
+                if not message.earlier:  # a log's steps never fall
+                    self._recorder.log("evaluations", [stats.evaluation_row(message)])
                 if message.checkpoint:
                     self._recorder.save_best(message.checkpoint)
-                if message.capped:
-                    self._note(
-                        "An evaluation episode did not end and was cut short, so that score cannot be the best. "
-                        "Give the env a time limit, or raise eval_max_steps."
-                    )
+                if note := self._best.enter(message):
+                    self._note(note)
             case Finished():
-                crew.finished(slot)
+                pool.finished(slot)
             case Failed():
-                crew.finished(slot)
+                pool.finished(slot)
                 self._recover(slot, message)
 
     def _recover(self, slot: int, failure: Failed) -> None:
         # A signal may have reached the whole process group; and an evaluator that was sent home is no fault.
-        if self._requested == "interrupted" or self._board.phase == Phase.OVER:
+        if self._requested == "interrupted" or self._counters.phase == Phase.OVER:
             return
-        account = f"At step {self._board.total(STEPS):,}, {self._crew.account(slot, failure)}"
+        account = f"At step {self._counters.total(STEPS):,}, {self._pool.account(slot, failure)}"
         self._recorder.fault(f"{account}\n{failure.traceback}")
         last_needed = Phase.LAST_EVALUATION if slot == self.plan.evaluator else Phase.TRAINING
         if self.error:
             return
-        if self._board.phase > last_needed:
+        if self._counters.phase > last_needed:
             self._note(f"{account}, while the run was ending.")
-        elif error := self._crew.replace(slot, failure):
+        elif error := self._pool.replace(slot, failure):
             self.error = error
         else:
-            self._ledger.restarts += 1
+            self._stats.restarts += 1
             self._recorder.say(f"{account}; restarted.")
 
     def _save(self) -> None:
-        state = self._ledger.state()
+        state = self._stats.state()
         self._recorder.save_latest(lambda: self._setup.with_training(self.snapshot(), state))
 
     def _save_replay(self, last: bool) -> None:
-        replay = self._setup.shared.replay
-        if replay is not None and getattr(self.plan.blueprint.algorithm, "save_replay", False):
+        replay, wanted = self._setup.shared.replay, self.plan.agent.replay
+        if replay is not None and wanted and wanted.saved:
             self._recorder.save_replay(replay, last)
 
     def _note(self, note: str) -> None:
@@ -289,15 +276,19 @@ class Supervisor:
         )
 
     def _close_records(self) -> None:
-        ledger, run = self._ledger, self._setup.run
+        stats, run = self._stats, self._setup.run
         reason = "error" if self.error else self.reason
-        if reason not in ("error", "interrupted") and not ledger.episodes:
+        if reason not in ("error", "interrupted") and not stats.episodes:
             self._note_no_episode()
-        for key in run.info_keys if ledger.episodes > self._setup.training.get("episodes", 0) else ():
-            if key not in ledger.keys_seen:
+        for key in run.info_keys if stats.episodes > self._setup.training.get("episodes", 0) else ():
+            if key not in stats.keys_seen:
                 self._note(f"The env never put {key!r} in its info, so that column is empty.")
-        if stale := ledger.stale_gradients:
+        if stale := stats.stale_gradients:
             self._note(f"{stale:,} gradients came too late and were dropped. If that is many, raise max_lag.")
+        if skipped := stats.totals.sums.get("skipped"):
+            self._note(f"{skipped:,.0f} updates were dropped, because their loss or its gradient was not finite.")
+        patience = 1.0 if reason == "interrupted" else _CALLBACK_SECONDS
+        self._recorder.finish_loggers(patience)
         self._show()
         progress = self.progress
         summary: dict[str, Any] = {
@@ -306,12 +297,12 @@ class Supervisor:
         }
         summary |= {
             "stop_reason": reason,
-            "best_evaluation": ledger.best,
+            "best_evaluation": self._best.score,
             "stale_gradients": stale,
             "notes": self.notes,
         }
-        summary |= {"time_shares": time_shares(ledger.time_spent), "advice": advice(self.plan, ledger.time_spent)}
+        summary |= {"time_shares": time_shares(stats.totals), "advice": advice(self.plan, stats.totals)}
         self._recorder.finish_files(summary)
-        lines = closing_lines(reason, progress, self.plan, ledger.time_spent, self._setup.folder)
-        self._recorder.finish_screen(lines, 1.0 if reason == "interrupted" else _CALLBACK_SECONDS)
+        lines = closing_lines(reason, progress, self.plan, stats.totals, self._setup.folder)
+        self._recorder.finish_screen(lines, patience)
         self.error = self.error or self._recorder.error

@@ -1,64 +1,138 @@
-"""A worker: its envs, its private model, and the algorithm that joins them."""
+"""The child that trains: a worker, which has envs, or a learner, which has none."""
 
+import contextlib
 import time
 from typing import Any
 
 import numpy as np
 import torch
 
-from a3c.algorithms.catalogue import WORKERS
-from a3c.algorithms.off_policy import Sampler
-from a3c.experience.actor import Actor
-from a3c.experience.atari_batch import AtariBatch
-from a3c.experience.batch import EnvBatch
-from a3c.model.actor_critic import ActorCritic
-from a3c.model.normalizer import Tally
+from a3c.agents.base import Context
+from a3c.config.run import ACTIVITIES, Activity
+from a3c.data.actor import Actor
+from a3c.envs.batch import batch_class
+from a3c.hogwild.state import BEAT, EPISODES, STEPS, UPDATES, Counters, Phase, SharedState
+from a3c.networks.normalizer import NormalizerUpdater
 from a3c.runtime import process_state
-from a3c.runtime.messages import Ready
-from a3c.runtime.pacing import Pacer
-from a3c.runtime.reporter import Reporter
-from a3c.runtime.roles import Outbox
-from a3c.runtime.shared import Plan, Shared
+from a3c.runtime.launcher import Episode, Metrics, Outbox, Ready
+from a3c.runtime.plan import Plan
 
 
-class Worker:
-    def __init__(self, plan: Plan, slot: int, life: int, shared: Shared, outbox: Outbox) -> None:
-        run, algorithm, device = plan.run, plan.blueprint.algorithm, torch.device(plan.run.device)
-        for_process, for_actions, for_envs = plan.seeds(slot, life).spawn(3)
+class TrainingTask:
+    """It builds a private model and the envs, and takes the turns of the agent's loop."""
+
+    def __init__(self, plan: Plan, slot: int, life: int, shared: SharedState, outbox: Outbox) -> None:
+        run, agent, device = plan.run, plan.agent, torch.device(plan.run.device)
+        for_process, for_loop, for_envs = plan.seeds(slot, life).spawn(3)
         process_state.prepare(for_process, device)
-        self._reporter = reporter = Reporter(run, slot, shared.board, outbox)
-        featurizer, model = plan.blueprint.featurizer(), plan.blueprint.model().to(device)
-        indices = range(slot * plan.envs_per_worker, (slot + 1) * plan.envs_per_worker)
-        # 31 bits, because simulators often pass their seed on as a C int.
-        seeds = dict(zip(indices, (for_envs.generate_state(len(indices)) >> 1).tolist(), strict=True))
-        plain_atari = plan.recipe.atari and run.network.image_layout == "auto" and not run.env_threads
-        batch = AtariBatch if plain_atari else EnvBatch
-        self._envs = batch(plan.recipe, featurizer, reporter, seeds, run.info_keys, run.env_threads)
-        try:
-            tally = Tally(featurizer.normalizer, shared.moments, slot)
-            actor = Actor(
-                self._envs, featurizer, tally, reporter, algorithm, np.random.default_rng(for_actions), device
-            )
-            self._algorithm: Any
-            if isinstance(model, ActorCritic):
-                self._algorithm = WORKERS[algorithm.name](algorithm, model, shared.store, actor)
+        self._reporter = reporter = Reporter(plan, slot, shared.counters, outbox)
+        random, model = np.random.default_rng(for_loop), agent.model().to(device)
+        sizes = plan.workers, plan.envs, plan.first_step, plan.replay_rows, plan.traits.slack
+        context = Context(shared, slot, reporter, random, device, *sizes)
+        with contextlib.ExitStack() as held:
+            if slot < plan.workers:
+                preprocessor = plan.spec.preprocessor()
+                indices = range(slot * run.envs_per_worker, (slot + 1) * run.envs_per_worker)
+                # 31 bits, because simulators often pass their seed on as a C int.
+                seeds = dict(zip(indices, (for_envs.generate_state(len(indices)) >> 1).tolist(), strict=True))
+                batch = batch_class(plan.source, run.env_threads, run.network.image_layout)
+                envs = batch(plan.source, preprocessor.timestep(len(seeds)), seeds, run.info_keys, reporter.beat)
+                held.callback(envs.close)
+                updater = NormalizerUpdater(preprocessor.normalizer, shared.moments, slot)
+                actor = Actor(envs, preprocessor, updater, reporter, agent.config, random, device)
+                self.loop = agent.worker_loop(context, model, actor)
             else:
-                assert shared.replay is not None
-                pacer = Pacer(plan, shared.board, slot)
-                self._algorithm = Sampler(algorithm, model, shared.store, actor, shared.replay, slot, pacer)
-        except BaseException:
-            self._envs.close()
-            raise
+                self.loop = agent.learner_loop(context, model)
+            self._held = held.pop_all()
         reporter.start_clock()
         outbox.send(Ready(time.monotonic()))
 
     def turn(self) -> bool:
         if self._reporter.stopping():
             return False
-        self._algorithm.turn()
+        self.loop.turn()
         self._reporter.enter(None)
         return True
 
     def close(self) -> None:
         self._reporter.flush()
-        self._envs.close()
+        self._held.close()
+
+
+_REPORT_SECONDS, _IDLE_SECONDS = 0.25, 0.002
+
+
+class Reporter:
+    """The `Monitor` of a real child: counts go to shared memory, and all else through its outbox."""
+
+    def __init__(self, plan: Plan, slot: int, counters: Counters, outbox: Outbox) -> None:
+        self._run, self._slot, self._counters, self._outbox = plan.run, slot, counters, outbox
+        self._may_sleep = plan.traits.concurrent
+        self._row = counters.row(slot).data  # a memoryview is quicker than an array, element by element
+        self._metrics = Metrics()
+        self._activity: Activity | None = None
+        self.start_clock()
+
+    def start_clock(self) -> None:
+        self._spent: dict[Activity | None, float] = dict.fromkeys((*ACTIVITIES, None), 0.0)
+        self._since = self._reported = time.perf_counter()
+        self._cpu = time.process_time()
+
+    def stopping(self) -> bool:
+        """Limits are checked here too, so that no worker runs on while the supervisor finds out."""
+        while self._outbox.full and self._counters.phase == Phase.TRAINING:  # only a stalled disk gets here
+            activity = self._activity
+            self.enter("waiting")
+            time.sleep(0.05)
+            self.beat()
+            self.enter(activity)
+        run, counters = self._run, self._counters
+        return (
+            counters.phase != Phase.TRAINING
+            or (run.steps is not None and counters.total(STEPS) >= run.steps)
+            or (run.episodes is not None and counters.total(EPISODES) >= run.episodes)
+        )
+
+    def schedule(self, floor: float) -> float:
+        return 1 - (1 - floor) * min(1, self._counters.total(STEPS) / self._run.schedule_steps)
+
+    def enter(self, activity: Activity | None) -> None:
+        """None stands for time that is not this worker's: another's turn, where they take turns."""
+        now = time.perf_counter()
+        self._spent[self._activity] += now - self._since
+        self._activity, self._since = activity, now
+        if now - self._reported >= _REPORT_SECONDS and not self._outbox.full:
+            self.flush()
+
+    def flush(self) -> None:
+        spent: dict[str, float] = {activity: self._spent[activity] for activity in ACTIVITIES}
+        self._metrics.seconds = {**spent, "cpu": time.process_time() - self._cpu}
+        if self._slot < self._run.workers:
+            self._metrics.seconds |= {"sampling": sum(spent.values()), "held_back": spent["waiting"]}
+        self._outbox.send(self._metrics)
+        self._metrics = Metrics()
+        self.start_clock()
+
+    def idle(self) -> None:
+        self.enter("waiting")
+        self.beat()
+        if self._may_sleep:
+            time.sleep(_IDLE_SECONDS)
+
+    def beat(self) -> None:
+        self._row[BEAT] += 1
+
+    def stepped(self, count: int) -> None:
+        self._row[STEPS] += count
+        self._row[BEAT] += 1
+
+    def episode(self, total_reward: float, length: int, info: dict[str, Any]) -> None:
+        self._row[EPISODES] += 1
+        self._outbox.send(
+            Episode(time.monotonic(), self._counters.total(STEPS), self._slot, total_reward, length, info)
+        )
+
+    def updated(self, metrics: dict[str, float]) -> None:
+        self._row[UPDATES] += 1
+        self._row[BEAT] += 1
+        self._metrics.add(metrics)

@@ -1,0 +1,1 @@
+"""One file an algorithm, the on-policy and off-policy loops, and the pure losses."""

@@ -1,0 +1,103 @@
+"""An algorithm, as the rest of the engine sees it."""
+
+import abc
+import importlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Protocol, TypeVar, cast
+
+import numpy as np
+import torch
+
+from a3c.config.algorithms import Algorithm
+from a3c.data.actor import Actor, Monitor
+from a3c.errors import ConfigError
+from a3c.hogwild.state import SharedState
+from a3c.networks.spec import Model, ModelSpec
+
+Config = TypeVar("Config", bound=Algorithm)
+Metrics = Mapping[str, torch.Tensor | float]
+PUSH_METRICS = ("learning_rate", "lag", "skipped")  # which every loop reports
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a process gives its loop. The loop cannot tell whether `shared` is the memory itself or a replica."""
+
+    shared: SharedState
+    slot: int
+    monitor: Monitor
+    random: np.random.Generator
+    device: torch.device
+    workers: int  # in the whole run, as are the `envs`
+    envs: int
+    first_step: int  # where this run, or this resume of it, began
+    replay_rows: int  # that a resume brought back
+    slack: int  # updates of a learner that a worker may not yet have heard of
+
+
+class Loop(Protocol):
+    def turn(self) -> None:
+        """A short piece of work, after which the process sees whether the run goes on."""
+
+
+class Agent(abc.ABC, Generic[Config]):
+    """That of the config `ALGORITHMS["xyz"]` is `XYZAgent`, in `agents/xyz.py`."""
+
+    metrics: ClassVar[tuple[str, ...]]  # its columns of metrics.csv
+    acting_parts: ClassVar[tuple[str, ...] | None] = None  # of the model, if workers need only those and push nothing
+
+    def __init__(self, spec: ModelSpec, worker: Any = None) -> None:
+        """`worker` is the user's class, if there is one."""
+        self.spec, self.config, self.custom_worker = spec, cast(Config, spec.algorithm), worker
+
+    def check(self) -> None:
+        """Refuses, before anything starts, spaces or code of the user's that it cannot train."""
+        if self.custom_worker is not None:
+            raise ConfigError(f"{self.config.name} takes no worker of your own. Use a3c or ppo, or drop worker=.")
+
+    @abc.abstractmethod
+    def model(self) -> Model:
+        """With new random weights, in evaluation mode."""
+
+    @abc.abstractmethod
+    def worker_loop(self, context: Context, model: Any, actor: Actor) -> Loop:
+        """For a process that has envs. `model` is its private one."""
+
+    def learner_loop(self, context: Context, model: Any) -> Loop:
+        """For each of the `learners`, which have no envs."""
+        raise NotImplementedError
+
+    @property
+    def learners(self) -> int:
+        return 0
+
+    @property
+    def replay(self) -> "ReplaySpec | None":
+        return None
+
+    @property
+    def rollout_length(self) -> int:
+        """The steps of each env that a worker holds at once."""
+        return 0
+
+    @property
+    def pushes_per_rollout(self) -> int:
+        return 1
+
+
+@dataclass(frozen=True)
+class ReplaySpec:
+    capacity: int
+    row: np.dtype[Any]
+    saved: bool
+
+
+def agent_of(spec: ModelSpec, worker: Any = None) -> Agent[Any]:
+    name = spec.algorithm.name
+    return getattr(importlib.import_module(f"a3c.agents.{name}"), f"{name.upper()}Agent")(spec, worker)
+
+
+def report_update(monitor: Monitor, metrics: Metrics, applied: bool, rate: float, lag: int) -> None:
+    numbers = {name: each.item() if isinstance(each, torch.Tensor) else float(each) for name, each in metrics.items()}
+    monitor.updated((numbers if applied else {}) | {"learning_rate": rate, "lag": lag, "skipped": not applied})

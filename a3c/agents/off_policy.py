@@ -1,0 +1,170 @@
+"""The loops of the off-policy algorithms: samplers that fill the replay, and learners that draw from it."""
+
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from a3c.agents.base import Agent, Context, ReplaySpec, report_update
+from a3c.config.algorithms import OffPolicy
+from a3c.data.actor import Actor
+from a3c.data.replay import Batch, Transitions
+from a3c.envs.actions import ActionCodec
+from a3c.errors import ConfigError
+from a3c.hogwild.state import FORGIVEN, STEPS, UPDATES
+from a3c.networks.actor_q import ActorQ
+from a3c.networks.distributions import ActionDistribution
+
+Config = TypeVar("Config", bound=OffPolicy)
+_UPDATES_A_NORMALIZER = 20
+
+
+class Sampler:
+    """A turn is one step of its envs, so that waiting for the learners slows them evenly."""
+
+    def __init__(self, agent: "OffPolicyAgent[Any]", context: Context, model: ActorQ, actor: Actor) -> None:
+        assert context.shared.replay is not None
+        self._agent, self._model, self._actor, self._slot = agent, model, actor, context.slot
+        self._store, self._replay = context.shared.store, context.shared.replay
+        self._limiter, self._transitions = RateLimiter(agent.config, context), Transitions(actor.preprocessor)
+        self._rows = np.zeros(actor.envs.count, self._transitions.row)
+        self._no_state = torch.zeros(actor.envs.count, 0)
+        self._version = -1
+
+    def turn(self) -> None:
+        actor, envs = self._actor, self._actor.envs
+        if not self._limiter.may_step():
+            actor.monitor.idle()
+            return
+        actor.monitor.enter("acting")
+        actions = actor.choose_uniformly() if self._limiter.warming_up() else self._choose()
+        self._transitions.write(self._rows, "before", envs.timestep)
+        actor.step(actions)
+        self._transitions.write(self._rows, "after", envs.timestep)
+        self._rows["terminated"] = envs.terminated | envs.life_lost
+        self._replay.append(self._slot, self._rows)
+        actor.restart()
+        actor.exchange_statistics()
+
+    @torch.no_grad()
+    def _choose(self) -> NDArray[np.float32]:
+        actor, model = self._actor, self._model
+        if self._version != (version := self._store.version):
+            self._store.pull(model, "actor")
+            self._version = version
+        outputs = model.act(actor.preprocessor(actor.envs.timestep).to(actor.device), self._no_state)[0]
+        return self._agent.explore(actor, model.distribution, outputs.cpu().numpy())
+
+
+class Learner(Generic[Config]):
+    """A turn is one update, if one is owed."""
+
+    def __init__(self, agent: "OffPolicyAgent[Config]", context: Context, model: ActorQ) -> None:
+        assert context.shared.replay is not None
+        self.config, self.model, self.store = agent.config, model, context.shared.store
+        self._context, self._replay, self._limiter = context, context.shared.replay, RateLimiter(agent.config, context)
+        self._preprocessor = agent.spec.preprocessor()
+        self._transitions = Transitions(self._preprocessor)
+        self.updates, self._applied, self._factor = 0, True, 1.0
+        model.set_training(True)
+
+    def turn(self) -> None:
+        config, context = self.config, self._context
+        if not (self._limiter.may_update() and len(self._replay)):
+            context.monitor.idle()
+            return
+        context.monitor.enter("learning")
+        if self.updates % _UPDATES_A_NORMALIZER == 0:
+            self._preprocessor.normalizer.set(context.shared.moments.merged())
+        rows = self._replay.sample(config.batch_size, context.random)
+        self.update(self._transitions.batch(rows, config.gamma, config.rewards, context.device))
+
+    def update(self, batch: Batch) -> None:
+        monitor = self._context.monitor
+        self.store.pull(self.model)
+        pulled_at, self._applied, self.updates = self.store.version, True, self.updates + 1
+        self._factor = monitor.schedule(self.config.learning_rate_floor)
+        metrics = self.learn(batch)
+        lag = max(0, self.store.version - pulled_at - 1)
+        report_update(monitor, metrics, self._applied, self.config.learning_rate * self._factor, lag)
+
+    def learn(self, batch: Batch) -> dict[str, Tensor]:
+        """Computes the gradients and pushes them; returns the metrics."""
+        raise NotImplementedError
+
+    def push(self, part: str) -> None:
+        config = self.config
+        rate = config.critic_learning_rate if part == "critic" else config.learning_rate
+        self._applied &= self.store.push(self.model, part, rate * self._factor, config.max_grad_norm)
+
+
+class RateLimiter:
+    """Holds updates a step at their setting, from the counters alone: nobody waits on a lock or a message.
+
+    The *debt* is the updates that the steps so far have earned, less those made. Learners work while there is
+    some, and samplers wait while there is too much.
+    """
+
+    def __init__(self, config: OffPolicy, context: Context) -> None:
+        self._config, self._counters = config, context.shared.counters
+        self._row = self._counters.row(context.slot)
+        # After a resume without its replay, the warm-up's worth of rows is collected again.
+        self._start = context.first_step + max(0, config.warmup_steps - context.replay_rows)
+        self._updates_before = int(self._counters.row(-1)[UPDATES])
+        # Room for every env to take one step, and for the learners not to run dry while a sampler wakes.
+        self._most_debt = config.updates_per_step * context.envs + context.slack * config.learners
+
+    def warming_up(self) -> bool:
+        return self._counters.total(STEPS) < self._config.warmup_steps
+
+    def may_step(self) -> bool:
+        return self._config.free_running or self._debt() < self._most_debt
+
+    def may_update(self) -> bool:
+        debt = self._debt()
+        if self._config.free_running and (excess := int(debt - 2 * self._most_debt) // self._config.learners) > 0:
+            self._row[FORGIVEN] += excess  # what the envs outran is let go, not paid in a burst later
+        return debt >= 1
+
+    def _debt(self) -> float:
+        counters = self._counters
+        made = counters.total(UPDATES) - self._updates_before + counters.total(FORGIVEN)
+        return self._config.updates_per_step * (counters.total(STEPS) - self._start) - made
+
+
+class OffPolicyAgent(Agent[Config]):
+    learner: ClassVar[type[Learner[Any]]]
+    stochastic: ClassVar[bool]  # whether the actor has a spread, and so a temperature
+    acting_parts = ("actor",)
+
+    def explore(self, actor: Actor, distribution: ActionDistribution, outputs: NDArray[Any]) -> NDArray[np.float32]:
+        return actor.choose(distribution, outputs)
+
+    @property
+    def learners(self) -> int:
+        return self.config.learners
+
+    @property
+    def replay(self) -> ReplaySpec:
+        return ReplaySpec(self.config.replay_size, Transitions(self.spec.preprocessor()).row, self.config.save_replay)
+
+    def check(self) -> None:
+        super().check()
+        if unbounded := ActionCodec(self.spec.interface.action).unbounded:
+            raise ConfigError(
+                f"{self.config.name} needs both bounds on every Box action, and {unbounded[0]} lacks one. "
+                "Declare them, or use ppo or a3c, which need none."
+            )
+
+    def model(self) -> ActorQ:
+        spec, preprocessor = self.spec, self.spec.preprocessor()
+        plain = None if preprocessor.image_shapes or spec.network.encoder else preprocessor.width
+        return ActorQ(spec.encoder, plain, preprocessor.actions, spec.network, soft=self.stochastic).eval()
+
+    def worker_loop(self, context: Context, model: ActorQ, actor: Actor) -> Sampler:
+        return Sampler(self, context, model, actor)
+
+    def learner_loop(self, context: Context, model: ActorQ) -> Learner[Config]:
+        return self.learner(self, context, model)

@@ -1,0 +1,134 @@
+"""The loop of the on-policy algorithms: pull, collect, advantages, loss, push."""
+
+import functools
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+from torch import Tensor
+
+from a3c.agents.base import Agent, Context, Metrics, report_update
+from a3c.agents.losses import generalized_advantages
+from a3c.agents.whitening import Whitener
+from a3c.agents.worker import CheckedWorker, ContractError, Worker
+from a3c.config.algorithms import OnPolicy
+from a3c.data.actor import Actor
+from a3c.data.rollout import Collector, Rollout, blank_rollout, rewards_with_time_limits
+from a3c.envs.actions import ActionCodec
+from a3c.errors import ConfigError
+from a3c.networks.actor_critic import ActorCritic
+from a3c.networks.custom import CustomActorCritic, Unpacker
+from a3c.networks.spec import OnPolicyModel
+
+Config = TypeVar("Config", bound=OnPolicy)
+
+
+class OnPolicyLoop:
+    def __init__(self, agent: "OnPolicyAgent[Any]", context: Context, model: OnPolicyModel, actor: Actor) -> None:
+        self.config: OnPolicy = agent.config
+        self.agent, self.model, self.store, self.monitor = agent, model, context.shared.store, context.monitor
+        custom, sample = agent.custom_worker, functools.partial(actor.choose, model.distribution)
+        self.store.pull(model)  # a user's `__init__` may copy the weights
+        worker = (custom or agent.worker)._build(self.config, model, sample, self.monitor.schedule)
+        self.worker: Worker | CheckedWorker = CheckedWorker(worker, actor.envs.timestep) if custom else worker
+        self._scores = bool(custom) or agent.pulls_while_learning
+        unpacker = Unpacker(actor.preprocessor, agent.spec.interface.observation) if custom else None
+        self.collector = Collector(actor, model, self.config.rollout_length, not self._scores, unpacker)
+        self._whitener = Whitener(model, context.workers) if self.config.whiten_gradients else None
+        self._random, self._acted_at = context.random, 0
+        self._mean_square, self._rollouts = 0.0, 0
+
+    def turn(self) -> None:
+        """Collects one rollout and learns from it."""
+        self.monitor.enter("acting")
+        self.store.pull(self.model)
+        self._acted_at = self.store.version
+        if rollout := self.collector.collect(self.worker.choose):
+            self.monitor.enter("learning")
+            self.learn(rollout)
+
+    def learn(self, rollout: Rollout) -> None:
+        rollout = self.with_advantages(self.worker.prepare(self._scored(rollout)))
+        self.model.set_training(True)
+        for minibatch in self.agent.minibatches(rollout, self._random):
+            if self.agent.pulls_while_learning:
+                self.store.pull(self.model)
+            self.push(*self.worker.loss(minibatch))
+        self.model.set_training(False)
+
+    def with_advantages(self, rollout: Rollout) -> Rollout:
+        config, values = self.config, rollout.values
+        rewards, bootstrap = rewards_with_time_limits(rollout, config.gamma), rollout.bootstrap_values[-1]
+        advantages = generalized_advantages(rewards, rollout.discounts, values, bootstrap, config.gae_lambda)
+        returns = advantages + values
+        if config.normalize_advantages and math.isfinite(square := float(advantages.square().mean())):
+            # A running size, not this batch's: in a small batch without a reward, that would blow noise up.
+            self._rollouts += 1
+            self._mean_square += (square - self._mean_square) / min(self._rollouts, 100)
+            advantages /= math.sqrt(self._mean_square) + 1e-4
+        return replace(rollout, advantages=advantages, returns=returns)
+
+    def push(self, loss: Tensor, metrics: Metrics) -> None:
+        """What is not finite is dropped, and counted as skipped."""
+        config, lag = self.config, self.store.version - self._acted_at
+        factor = self.monitor.schedule(config.learning_rate_floor)
+        rates = {"actor": config.learning_rate * factor, "critic": config.critic_learning_rate * factor}
+        if applied := math.isfinite(loss.item()):
+            loss.backward()
+            if self._whitener:
+                self._whitener.apply()
+            for part in self.model.parts:
+                applied &= self.store.push(self.model, part, rates[part], config.max_grad_norm)
+        report_update(self.monitor, metrics, applied, rates["actor"], lag)
+
+    def _scored(self, rollout: Rollout) -> Rollout:
+        """A built-in loss needs the log-probabilities that acted only if the weights have moved since."""
+        if not self._scores:
+            return rollout
+        scores = self.model.distribution.score(rollout.outputs, rollout.actions, rollout.masks)[0]
+        return replace(rollout, log_probabilities=scores)
+
+
+class OnPolicyAgent(Agent[Config]):
+    worker: ClassVar[type[Worker]]
+
+    @property
+    def pulls_while_learning(self) -> bool:
+        return True
+
+    def minibatches(self, rollout: Rollout, random: np.random.Generator) -> Iterable[Rollout]:
+        """One for each push."""
+        return [rollout]
+
+    @property
+    def rollout_length(self) -> int:
+        return self.config.rollout_length
+
+    def model(self) -> OnPolicyModel:
+        spec = self.spec
+        if spec.network.module is not None:
+            return CustomActorCritic(spec.network.module, spec.preprocessor(), spec.interface.observation).eval()
+        return ActorCritic(spec.encoder, ActionCodec(spec.interface.action), spec.network).eval()
+
+    def worker_loop(self, context: Context, model: OnPolicyModel, actor: Actor) -> OnPolicyLoop:
+        return OnPolicyLoop(self, context, model, actor)
+
+    def check(self) -> None:
+        if (custom := self.custom_worker) is None:
+            return
+        if not issubclass(custom, self.worker):
+            raise ConfigError(
+                f"the algorithm is {self.config.name}, but the worker {custom.__name__} is no subclass of "
+                f"a3c.{self.worker.__name__}. Derive it from that, or name the algorithm that it belongs to."
+            )
+        model, preprocessor = self.model(), self.spec.preprocessor()
+        rollout = blank_rollout(preprocessor, Unpacker(preprocessor, self.spec.interface.observation), model)
+        try:
+            worker = custom._build(self.config, model, None, lambda floor: 1.0)
+            CheckedWorker(worker, preprocessor.timestep(1)).loss(rollout)
+        except ContractError:
+            raise
+        except Exception:  # it may need real data, or what `prepare` leaves; a real fault will show again
+            return

@@ -1,0 +1,69 @@
+"""SAC (Haarnoja et al. 2018) with twin critics and tuned temperatures. Choices are summed over, not sampled."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from a3c.agents.losses import soft_value, squashed_gaussian, twin_critic_loss
+from a3c.agents.off_policy import Learner, OffPolicyAgent
+from a3c.config.algorithms import SAC
+from a3c.data.replay import Batch
+from a3c.envs.actions import ActionCodec
+from a3c.errors import ConfigError
+from a3c.networks.preprocessor import Features
+
+_CHOICE_ENTROPY_SHARE = 0.1  # of the most that the legal choices could have
+_MOST_COMBINATIONS = 4096
+
+
+class SACLearner(Learner[SAC]):
+    def learn(self, batch: Batch) -> dict[str, Tensor]:
+        model, codec = self.model, self.model.distribution
+        log_temperatures = model.temperature["log"]
+        temperatures = log_temperatures.detach().exp()
+
+        with torch.no_grad():
+            reals, choices, entropies = self._draw(batch.next_inputs, batch.next_masks)
+            values = model.target_critic(model.target_critic.features(batch.next_inputs), reals)
+            targets = batch.rewards + batch.discounts * soft_value(values, choices, entropies, temperatures)
+        features = model.critic.features(batch.inputs)
+        predictions = model.taken(model.critic(features, batch.actions[:, codec.choices :]), batch.actions)
+        value = twin_critic_loss(predictions, targets)
+
+        reals, choices, entropies = self._draw(batch.inputs, batch.masks)
+        values = model.critic(features.detach(), reals, frozen=True)
+        policy = -soft_value(values, choices, entropies, temperatures).mean()
+
+        entropy = entropies.detach().mean(0)
+        most = (choices > -1e20).sum(-1).log().mean() if codec.choices else entropy.new_zeros(())
+        wanted = torch.stack([_CHOICE_ENTROPY_SHARE * most, most.new_tensor(-codec.reals)])
+        # Each loss reaches only its own part, so one backward pass serves all three.
+        (value + policy + log_temperatures @ (entropy - wanted)).backward()
+        for part in ("critic", "actor", "temperature"):
+            self.push(part)
+        self.store.blend("target_critic", "critic", self.config.tau)
+        temperature = temperatures[1 if codec.reals else 0]
+        return {"policy_loss": policy, "value_loss": value, "entropy": entropy.sum(), "temperature": temperature}
+
+    def _draw(self, inputs: Features, masks: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """Sampled reals [N, reals]; log-probabilities of the combinations of choices; and the entropies [N, 2] of
+        the choices and, estimated from the sample, of the reals."""
+        outputs = self.model.outputs(inputs)
+        mean, log_std = self.model.distribution.gaussian(outputs)
+        reals, log_probabilities = squashed_gaussian(mean, log_std, torch.randn_like(mean))
+        choices = self.model.combinations(outputs, masks)
+        return reals, choices, -torch.stack([(choices.exp() * choices).sum(-1), log_probabilities], -1)
+
+
+class SACAgent(OffPolicyAgent[SAC]):
+    learner, stochastic = SACLearner, True
+    metrics = ("policy_loss", "value_loss", "entropy", "temperature")
+
+    def check(self) -> None:
+        super().check()
+        if (combinations := math.prod(ActionCodec(self.spec.interface.action).counts)) > _MOST_COMBINATIONS:
+            raise ConfigError(
+                f"sac values every combination of the discrete actions, and {combinations:,} are more than its "
+                f"{_MOST_COMBINATIONS:,}. Use ppo or a3c."
+            )

@@ -1,0 +1,55 @@
+"""TD3 (Fujimoto et al. 2018): twin critics, a smoothed target policy and a delayed actor."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from a3c.agents.losses import twin_critic_loss
+from a3c.agents.off_policy import Learner, OffPolicyAgent
+from a3c.config.algorithms import TD3
+from a3c.data.actor import Actor
+from a3c.data.replay import Batch
+from a3c.envs.actions import ActionCodec
+from a3c.errors import ConfigError
+from a3c.networks.distributions import ActionDistribution
+
+
+class TD3Learner(Learner[TD3]):
+    def learn(self, batch: Batch) -> dict[str, Tensor]:
+        config, model = self.config, self.model
+        with torch.no_grad():
+            reals = model.outputs(batch.next_inputs, model.target_actor).tanh()
+            noise = torch.randn_like(reals).clamp(-2.5, 2.5) * config.target_noise
+            values = model.target_critic(model.target_critic.features(batch.next_inputs), (reals + noise).clamp(-1, 1))
+            targets = batch.rewards + batch.discounts * values.amin(0).squeeze(-1)
+        features = model.critic.features(batch.inputs)
+        value = twin_critic_loss(model.critic(features, batch.actions).squeeze(-1), targets)
+        value.backward()
+        self.push("critic")
+
+        if self.updates % config.policy_delay:
+            return {"value_loss": value}
+        policy = -model.critic(features.detach(), model.outputs(batch.inputs).tanh(), twins=1, frozen=True).mean()
+        policy.backward()
+        self.push("actor")
+        for part in ("critic", "actor"):
+            self.store.blend(f"target_{part}", part, config.tau)
+        return {"policy_loss": policy, "value_loss": value}
+
+
+class TD3Agent(OffPolicyAgent[TD3]):
+    learner, stochastic = TD3Learner, False
+    metrics = ("policy_loss", "value_loss")
+
+    def explore(self, actor: Actor, distribution: ActionDistribution, outputs: NDArray[Any]) -> NDArray[np.float32]:
+        greedy = distribution.sample(outputs, None, None)
+        return np.clip(greedy + self.config.exploration_noise * actor.noise.draw(), -1, 1).astype(np.float32)
+
+    def check(self) -> None:
+        super().check()
+        for leaf in ActionCodec(self.spec.interface.action).leaves:
+            if leaf.kind != "Box" and leaf.size:
+                raise ConfigError(f"td3 takes only Box actions, and {leaf.path} is a {leaf.kind}. Use sac or ppo.")

@@ -1,0 +1,160 @@
+"""The on-policy algorithms' worker: the three methods that users override, and checks on what theirs return."""
+
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from a3c.agents.base import PUSH_METRICS, Metrics
+from a3c.config.algorithms import OnPolicy
+from a3c.config.run import ACTIVITIES
+from a3c.data.rollout import Rollout
+from a3c.envs.observations import TimeStep
+from a3c.errors import ConfigError
+from a3c.networks.spec import OnPolicyModel
+
+Loss = tuple[Tensor, Metrics]
+_TAKEN = ("step", "seconds", "updates", "steps_per_second", *PUSH_METRICS, *(f"{name}_share" for name in ACTIVITIES))
+
+
+class Worker:
+    """The engine builds one in each worker process. `config` and `module` are there before `__init__` runs."""
+
+    config: OnPolicy
+    module: Any  # the private copy of the user's module
+
+    def choose(self, outputs: Tensor) -> Tensor:
+        """Actions [B, width], from logits, then means, then log standard deviations, [B, ...]."""
+        return torch.from_numpy(self.__sample(outputs.cpu().numpy())).to(outputs.device)
+
+    def prepare(self, rollout: Rollout) -> Rollout:
+        """Once a rollout, before its advantages are estimated."""
+        return rollout
+
+    def loss(self, rollout: Rollout) -> Loss:
+        """Once a push: a scalar to minimise, and numbers for metrics.csv."""
+        raise NotImplementedError
+
+    def unroll(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
+        """The outputs [T, B, ...] and values [T, B] of the present weights, with gradients."""
+        return self.__model.unroll(rollout._features, rollout.state, rollout.first)
+
+    def score(self, outputs: Tensor, rollout: Rollout) -> tuple[Tensor, Tensor]:
+        """The log-probabilities of the rollout's actions under `outputs`, and the entropies: each [T, B]."""
+        return self.__model.distribution.score(outputs, rollout.actions, rollout.masks)
+
+    def schedule(self, floor: float) -> float:
+        """A factor that falls in a line from 1, at step 0, to `floor`, at `schedule_steps`."""
+        return self.__schedule(floor)
+
+    def _exploration_bonus(self, entropy: Tensor, outputs: Tensor, rollout: Rollout) -> Tensor:
+        config, distribution = self.config, self.__model.distribution
+        bonus = config.entropy_coefficient * entropy
+        if config.barrier_coefficient and distribution.choices:
+            bonus = bonus - config.barrier_coefficient * distribution.barrier(outputs, rollout.masks).mean()
+        return self.__schedule(config.entropy_floor) * bonus
+
+    __model: OnPolicyModel
+    __sample: Callable[[NDArray[np.float32]], NDArray[np.float32]]
+    __schedule: Callable[[float], float]
+
+    @classmethod
+    def _build(
+        cls,
+        config: OnPolicy,
+        model: OnPolicyModel,
+        sample: Callable[[NDArray[np.float32]], NDArray[np.float32]],
+        schedule: Callable[[float], float],
+    ) -> Self:
+        worker = cls.__new__(cls)
+        worker.config, worker.module = config, model.module
+        worker.__model, worker.__sample, worker.__schedule = model, sample, schedule
+        cls.__init__(worker)
+        return worker
+
+
+class ContractError(ConfigError):
+    """A user's worker returned what the engine cannot use."""
+
+
+class CheckedWorker:
+    """A user's worker, whose results are checked before the engine uses them."""
+
+    def __init__(self, worker: Worker, timestep: TimeStep) -> None:
+        self._worker, self._timestep, self._name = worker, timestep, type(worker).__name__
+
+    def choose(self, outputs: Tensor) -> Tensor:
+        timestep, codec = self._timestep, self._timestep.codec
+        outputs = outputs.clone()
+        if timestep.masked:
+            outputs[:, : codec.options].masked_fill_(torch.from_numpy(~timestep.mask).to(outputs.device), -torch.inf)
+        chosen, shape = self._worker.choose(outputs), (len(outputs), codec.width)
+        fitting = (shape, shape[:1]) if codec.width == 1 else (shape,)
+        if not isinstance(chosen, Tensor | np.ndarray) or tuple(chosen.shape) not in fitting:
+            raise ContractError(
+                f"{self._name}.choose returned {_described(chosen)}. Return a tensor of shape {list(shape)}: for each "
+                "env, an index for each discrete part, then the reals."
+            )
+        actions = torch.as_tensor(chosen).detach().to("cpu", torch.float32).reshape(shape)
+        indices = actions.numpy()[:, : codec.choices]
+        if not (actions.isfinite().all() and ((indices >= 0) & (indices < codec.counts) & (indices % 1 == 0)).all()):
+            raise ContractError(
+                f"{self._name}.choose returned {actions.tolist()!r:.80}. Return finite numbers, and for the discrete "
+                f"parts indices from 0 to below {codec.counts}."
+            )
+        if not np.take_along_axis(timestep.mask, indices.astype(np.int64) + codec.offsets, 1).all():
+            raise ContractError(f"{self._name}.choose took a masked action. Leave out those whose logit is -inf.")
+        return actions
+
+    def prepare(self, rollout: Rollout) -> Rollout:
+        prepared = self._worker.prepare(rollout)
+        if not isinstance(prepared, Rollout):
+            raise ContractError(f"{self._name}.prepare returned {_described(prepared)}. Return the rollout.")
+        changed: dict[str, Any] = {}
+        for name, new in vars(prepared).items():
+            if new is (old := getattr(rollout, name)):
+                continue
+            if name in ("advantages", "returns"):
+                raise ContractError(f"{self._name}.prepare set {name}, which are estimated after it. Set them in loss.")
+            if name in ("inputs", "observations"):
+                raise ContractError(
+                    f"{self._name}.prepare replaced {name}, but a loss must see what the policy acted on. "
+                    "Change them in your module, or in a wrapper of the env."
+                )
+            if isinstance(old, Tensor):
+                if not isinstance(new, Tensor) or new.shape != old.shape:
+                    raise ContractError(
+                        f"{self._name}.prepare returned {name} of {_described(new)}. Keep the shape {list(old.shape)}."
+                    )
+                changed[name] = new.detach().to(old)
+        return Rollout(**vars(prepared) | changed)
+
+    def loss(self, rollout: Rollout) -> Loss:
+        result: Any = self._worker.loss(rollout)
+        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
+            raise ContractError(
+                f"{self._name}.loss returned {_described(result)}. Return a scalar tensor and a dict of metrics."
+            )
+        loss, metrics = result
+        if not isinstance(loss, Tensor) or loss.numel() != 1:
+            raise ContractError(
+                f"{self._name}.loss returned a loss of {_described(loss)}. Return a scalar tensor, such as its mean()."
+            )
+        if not loss.requires_grad and loss.isfinite().all():
+            raise ContractError(
+                f"{self._name}.loss returned a loss without a gradient. Compute it with self.module or self.unroll."
+            )
+        for name, value in metrics.items():
+            if not isinstance(name, str) or not name.strip() or name.strip().lower() in _TAKEN:
+                raise ContractError(f"{self._name}.loss has a metric {name!r}. Name it in text that no column has yet.")
+            if not (isinstance(value, Real) or (isinstance(value, Tensor) and value.numel() == 1)):
+                raise ContractError(f"{self._name}.loss has a metric {name!r} of {_described(value)}. Give a scalar.")
+        return loss, metrics
+
+
+def _described(value: Any) -> str:
+    return f"shape {list(value.shape)}" if isinstance(value, Tensor | np.ndarray) else f"type {type(value).__name__}"

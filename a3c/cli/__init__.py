@@ -1,0 +1,199 @@
+"""The `a3c` command."""
+
+import atexit
+import gc
+import json
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import a3c
+from a3c.cli import flags
+from a3c.cli.settings import arguments_of, settings_of
+from a3c.cli.trials import Sweep
+from a3c.config.algorithms import ALGORITHMS
+from a3c.config.file import CONFIGS, literal
+from a3c.config.run import CODE, FIXED_AT_START, Run
+from a3c.errors import ConfigError, Error, WorkerError, require_extra, suggestion
+from a3c.storage.files import output_path, printable
+
+_ENV = "A Gymnasium id, module:id, or path/to/file.py:factory."
+_RUN = "A run folder."
+_ENV_KWARGS = flags.option("env_kwargs", "Keyword arguments for the env.", "NAME=VALUE ...", several=True)
+_INTERRUPTED = 130
+_TRAINING = [
+    flags.argument("env", _ENV, optional=True),
+    flags.option("algorithm", "Default: a3c.", "|".join(ALGORITHMS)),
+    flags.option("config", "A TOML file of settings, or a run's config.json. Flags override it.", "FILE"),
+]
+_POLICY = [
+    flags.argument("run", "A run folder or a checkpoint."),
+    flags.option("which", "Default: best, else the latest.", "best|latest"),
+    flags.option("encoder", "The factory again, if the run used an encoder of your own.", "FILE.py:NAME"),
+    flags.option("module", "Likewise, if it used a module of your own.", "FILE.py:NAME"),
+]
+_PLAYING = [
+    *_POLICY,
+    flags.option("env", "Default: the run's env.", "ENV"),
+    _ENV_KWARGS,
+    flags.option("seed", "Of the first episode. Default: 0.", "N"),
+    flags.option("max_steps", "Cut an episode short at this length.", "N"),
+    flags.switch("sample", "Draw actions, instead of taking the likeliest."),
+]
+
+
+def _train(arguments: Sequence[str]) -> int:
+    """Train an agent."""
+    given = _parse(_train, [*_TRAINING, *flags.flags_of(CONFIGS)], arguments)
+    return _status(a3c.train(**arguments_of(settings_of(given))))
+
+
+def _resume(arguments: Sequence[str]) -> int:
+    """Continue a run from its latest checkpoint. Limits are totals for the run."""
+    own = [flags.argument("run", _RUN), flags.option("env", "The env again, if it came from a file.", "ENV")]
+    given = _parse(_resume, [*own, *flags.flags_of([Run], leave_out=FIXED_AT_START)], arguments)
+    return _status(a3c.resume(given["run"], env=given.get("env"), **flags.take(given, Run)))
+
+
+def _eval(arguments: Sequence[str]) -> int:
+    """Score a trained policy."""
+    own = [flags.option("episodes", "Default: 10.", "N"), flags.switch("json", "Print the result as JSON.")]
+    given = _parse(_eval, [*_PLAYING, *own], arguments)
+    report = a3c.evaluate(
+        _policy(given),
+        given.get("env"),
+        greedy=not given.get("sample"),
+        env_kwargs=_env_kwargs(given),
+        **flags.literals(given, "episodes", "seed", "max_steps"),
+    )
+    print(json.dumps({"mean": report.mean, **vars(report)}) if given.get("json") else _score(report))
+    return 0
+
+
+def _play(arguments: Sequence[str]) -> int:
+    """Watch a trained policy, in a window or as a video."""
+    own = [
+        flags.option("episodes", "Default: 1.", "N"),
+        flags.option("video", "Write a .gif or an .mp4, and open no window.", "FILE"),
+        flags.option("fps", "Steps shown a second. Default: the env's own pace.", "X"),
+    ]
+    given = _parse(_play, [*_PLAYING, *own], arguments)
+    video = output_path(given["video"], "video", (".gif", ".mp4")) if "video" in given else None
+    from a3c.cli.play import Show, watch
+
+    show = Show(**{"episodes": 1, "seed": 0} | flags.literals(given, *Show.names()))
+    print(_score(watch(_policy(given), given.get("env"), _env_kwargs(given), show, not given.get("sample"), video)))
+    if video:
+        print(printable(f"Wrote {video}"))
+    return 0
+
+
+def _plot(arguments: Sequence[str]) -> int:
+    """Draw learning curves."""
+    own = [
+        flags.argument("paths", "Run folders, CSV files, or Stable-Baselines3's monitor files.", several=True),
+        flags.option("output", "A .png, .svg or .pdf file. Default: curve.png.", "FILE", aliases=("-o",)),
+        flags.option("window", "Episodes in the smoothed line. Default: 20.", "N"),
+        flags.option("by", "Default: steps.", "steps|episodes|time"),
+        flags.switch("separate", "A line for each run, even where runs differ only in their seed."),
+        flags.switch("diagnostics", "Losses, entropy, lag, speed and where the time went."),
+    ]
+    given = _parse(_plot, own, arguments)
+    output = given.pop("output", "curve.png")
+    a3c.plot(output=output, **given | flags.literals(given, "window"))
+    print(printable(f"Wrote {output}"))
+    return 0
+
+
+def _export(arguments: Sequence[str]) -> int:
+    """Write a policy as ONNX, with its normalisation and recurrent state inside."""
+    own = [flags.option("output", "Default: policy.onnx.", "FILE", aliases=("-o",))]
+    given = _parse(_export, [*_POLICY, *own], arguments)
+    output = output_path(given.get("output", "policy.onnx"), "model", (".onnx",))
+    require_extra("export")
+    from a3c.exporting import write_onnx
+
+    print(printable("\n  ".join([f"Wrote {output}", *write_onnx(_policy(given), output)])))
+    return 0
+
+
+def _sweep(arguments: Sequence[str]) -> int:
+    """Try many seeds and settings on Ray Tune; rank them and plot them."""
+    shared = flags.flags_of(CONFIGS, leave_out=("run_dir", "backend", "max_lag"))
+    given = _parse(_sweep, [*_TRAINING, *flags.flags_of([Sweep]), *shared], arguments)
+    sweep = Sweep(**flags.take(given, Sweep))
+    from a3c.cli.sweep import run_sweep
+
+    return run_sweep(sweep, settings_of(given))
+
+
+def _check(arguments: Sequence[str]) -> int:
+    """Play a few random episodes; report what is wrong with an env, and how fast it steps."""
+    own = [flags.argument("env", _ENV), _ENV_KWARGS, flags.option("episodes", "Default: 3.", "N")]
+    given = _parse(_check, own, arguments)
+    from a3c.envs.check import check_env
+
+    report = check_env(given["env"], flags.keywords(given.get("env_kwargs", ())), literal(given.get("episodes", "3")))
+    print(printable(str(report)))
+    return 1 if report.errors else 0
+
+
+_COMMANDS = {
+    command.__name__[1:]: command for command in (_train, _resume, _eval, _play, _plot, _export, _sweep, _check)
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """The exit status: 0; 1 if the run or the env failed; 2 for a mistake; 130 if interrupted."""
+    atexit.register(gc.freeze)  # spares Python a last walk over torch's objects
+    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        if name in ("-h", "--help"):
+            print("usage: a3c COMMAND [--help]\n\nAsynchronous reinforcement learning.\n")
+            print("\n".join(f"  {name:8}{command.__doc__}" for name, command in _COMMANDS.items()))
+        elif name == "--version":
+            print(f"a3c {a3c.__version__}")
+        elif name in _COMMANDS:
+            return _COMMANDS[name](rest)
+        else:
+            raise ConfigError(f"there is no command {name!r}. {suggestion(name, _COMMANDS)}")
+    except Error as error:
+        kind = type(error).__name__ if isinstance(error, ConfigError | WorkerError) else "Error"
+        print(printable(f"{kind}: {error}"), file=sys.stderr)
+        return 2 if isinstance(error, ConfigError) else 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return 0
+
+
+def _parse(command: Callable[..., int], own: list[flags.Flag], arguments: Sequence[str]) -> dict[str, Any]:
+    return flags.parse(f"a3c {command.__name__[1:]}", command.__doc__ or "", own, arguments)
+
+
+def _status(result: "a3c.Result") -> int:
+    return _INTERRUPTED if result.stop_reason == "interrupted" else 0
+
+
+def _policy(given: dict[str, Any]) -> "a3c.Policy":
+    code: dict[str, Any] = {}
+    for kind in given.keys() & CODE:
+        from a3c.envs.registry import load_from_file
+
+        file, _, name = given[kind].rpartition(":")
+        if not file.endswith(".py"):
+            raise ConfigError(f"--{kind} takes path/to/file.py:name, not {given[kind]!r}.")
+        code[kind] = load_from_file(Path(file).expanduser().resolve(), name)
+    return a3c.load(given["run"], given.get("which", "best"), **code)
+
+
+def _env_kwargs(given: dict[str, Any]) -> dict[str, Any] | None:
+    return flags.keywords(given["env_kwargs"]) if "env_kwargs" in given else None
+
+
+def _score(report: "a3c.Evaluation") -> str:
+    capped = f"; {report.capped} cut short" if report.capped else ""
+    if len(report.returns) == 1:
+        return f"Return {report.mean:.5g} in {report.lengths[0]:,} steps{capped}."
+    spread = f"from {min(report.returns):.5g} to {max(report.returns):.5g}"
+    return f"Mean return {report.mean:.5g} over {len(report.returns)} episodes, {spread}{capped}."

@@ -1,0 +1,85 @@
+"""`a3c play`: a policy's episodes in a window or a video."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from a3c.cli.screens import Gif, Mp4, Window
+from a3c.config.base import setting
+from a3c.envs.episodes import Evaluation, Observer, play
+from a3c.errors import ConfigError, require_extra
+from a3c.policy import Episodes, Policy, open_env
+
+_USUAL_FPS = 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class Show(Episodes):
+    fps: float | None = setting("", least=0.1, most=1000)
+
+
+def watch(
+    policy: Policy, env: Any, env_kwargs: dict[str, Any] | None, show: Show, greedy: bool, video: Path | None
+) -> Evaluation:
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # envs that draw with pygame would start its sound too
+    if video is None:
+        require_extra("a window")
+    source = policy._env_source(env, env_kwargs).rendering()
+    handle = open_env(policy, source, show.seed)
+    with contextlib.closing(handle.env):
+        fps = show.fps or handle.env.metadata.get("render_fps") or _USUAL_FPS
+        screen = (
+            (Gif if video.suffix.lower() == ".gif" else Mp4)(video, fps)
+            if video
+            else Window(f"a3c: {source.name}", fps)
+        )
+        with contextlib.closing(screen):
+            camera = _Camera(handle.env, screen)
+            report = play(
+                policy, [handle], show.episodes, show.seed, greedy=greedy, max_steps=show.max_steps, observer=camera
+            )
+            screen.finish()
+    return report
+
+
+class _Camera(Observer):
+    """An env's pictures as RGB bytes, all of the first one's size."""
+
+    def __init__(self, env: gym.Env[Any, Any], screen: Gif | Mp4 | Window) -> None:
+        self._env, self._screen = env, screen
+        self._size: tuple[int, ...] | None = None
+
+    def saw(self, observation: Any) -> None:
+        self._screen.add(self._frame())
+
+    def interrupts(self) -> bool:
+        return isinstance(self._screen, Window) and self._screen.closed
+
+    def _frame(self) -> NDArray[np.uint8]:
+        try:
+            picture = np.asarray(self._env.render())
+        except NotImplementedError:
+            picture = np.empty(0)
+        except gym.error.DependencyNotInstalled as error:
+            require_extra("drawing this env")
+            raise ConfigError(f"drawing this env needs a package that is not installed: {error}") from None
+        if picture.ndim == 2:
+            picture = picture[..., None]
+        if picture.ndim != 3 or picture.shape[2] not in (1, 3, 4) or picture.dtype.kind not in "iuf":
+            raise ConfigError(
+                "the env's render() gives no picture. Make it return a [height, width, 3] array when "
+                "render_mode is 'rgb_array'; a factory should take render_mode and pass it on."
+            )
+        if picture.dtype.kind == "f" and picture.max() <= 1:
+            picture = picture * 255
+        frame = np.broadcast_to(picture[..., :3], (*picture.shape[:2], 3)).clip(0, 255).astype(np.uint8)
+        self._size = self._size or frame.shape[1::-1]
+        return frame if frame.shape[1::-1] == self._size else np.asarray(cv2.resize(frame, self._size), np.uint8)

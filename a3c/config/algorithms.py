@@ -1,0 +1,131 @@
+"""The settings of each algorithm."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from a3c.config.base import Settings, setting
+from a3c.config.run import Network
+from a3c.errors import ConfigError, suggestion
+
+
+@dataclass(frozen=True, kw_only=True)
+class Algorithm(Settings):
+    """What is needed of an algorithm before torch is imported. The rest is its `Agent`."""
+
+    family: ClassVar[str]  # with its name, the key of its defaults
+
+    gamma: float = setting("The discount.", least=0, most=1)
+    learning_rate: float = setting("Adam's rate at the start.", least=0)
+    critic_learning_rate: float = setting("The rate of a separate critic, if it differs.", least=0)
+    learning_rate_floor: float = setting("The share of the rate that is left at schedule_steps.", least=0, most=1)
+    adam_beta1: float = setting("Adam's decay of the gradient's mean.", least=0, most=0.999999)
+    adam_beta2: float = setting("Adam's decay of the gradient's square.", least=0, most=0.999999)
+    adam_eps: float = setting("Adam's epsilon.", above=0)
+    max_grad_norm: float = setting("Longer gradients are scaled down to this norm.", above=0)
+    rewards: Literal["scale", "clip", "raw"] = setting(
+        "What the learner sees: rewards divided by the running size of returns, clipped to 1, or as given."
+    )
+
+    noise_color: float = setting(
+        "How Box actions' exploration is correlated in time: 0 not at all, 1 pink noise, 2 red.", least=0, most=4
+    )
+
+    @property
+    def name(self) -> str:
+        return self._built_in().__name__.lower()
+
+    def check(self, network: Network) -> None:
+        """Refuses a network, as the user gave it, that this algorithm cannot train."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnPolicy(Algorithm):
+    family = "on-policy"
+
+    rollout_length: int = setting("Steps of each env in a rollout.", least=1)
+    gae_lambda: float = setting("The lambda of generalised advantage estimation.", least=0, most=1)
+    value_coefficient: float = setting("The weight of the value loss.", least=0)
+    entropy_coefficient: float = setting("The weight of the entropy bonus at the start.", least=0)
+    entropy_floor: float = setting(
+        "The share of the entropy and barrier weights that is left at schedule_steps.", least=0, most=1
+    )
+    barrier_coefficient: float = setting(
+        "The weight of a log barrier, which revives options that have become nearly impossible.", least=0
+    )
+    normalize_advantages: bool = setting("Divide advantages by their running size.")
+    whiten_gradients: bool = setting("Decorrelate each layer's gradient before Adam: fewer steps, dearer updates.")
+
+    def check(self, network: Network) -> None:
+        if self.critic_learning_rate is not None and network.module is not None:
+            raise ConfigError("your module is trained as a whole, at one rate: drop critic_learning_rate.")
+        if self.critic_learning_rate is not None and network.separate_critic is False:
+            raise ConfigError("critic_learning_rate needs a critic of its own: drop separate_critic=False.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class A3C(OnPolicy):
+    """Asynchronous advantage actor-critic. What is left unset comes from the env's preset or its spaces."""
+
+    pull_before_learning: bool = setting(
+        "A3C: take each gradient at the newest weights, not at those that acted. For many workers."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PPO(OnPolicy):
+    """Proximal policy optimisation, with every worker pushing its own minibatches."""
+
+    epochs: int = setting("PPO: passes over each rollout.", least=1)
+    minibatches: int = setting("PPO: pushes in each pass.", least=1)
+    clip_range: float = setting("PPO: how far a probability ratio may leave 1.", above=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OffPolicy(Algorithm):
+    family = "off-policy"
+
+    learners: int = setting("SAC, TD3: processes that update from the replay.", least=1)
+    batch_size: int = setting("SAC, TD3: transitions in an update.", least=1)
+    updates_per_step: float = setting("SAC, TD3: updates for each env step.", above=0)
+    free_running: bool = setting("SAC, TD3: never slow the envs down for the learners.")
+    warmup_steps: int = setting("SAC, TD3: random steps before the first update.", least=1)
+    replay_size: int = setting("SAC, TD3: transitions that the replay holds.", least=1)
+    save_replay: bool = setting("SAC, TD3: keep the replay with the run, for a resume.")
+    tau: float = setting("SAC, TD3: how far an update moves the target networks.", above=0, most=1)
+
+    def check(self, network: Network) -> None:
+        if network.core not in ("auto", None):
+            raise ConfigError(f"{self.name} cannot train a recurrent core. Use ppo or a3c, or core=None.")
+        if network.separate_critic is False:
+            raise ConfigError(f"{self.name} always has separate critics. Drop separate_critic, or use ppo or a3c.")
+        if network.module is not None:
+            raise ConfigError(f"{self.name} cannot train a module of your own. Give it an encoder, or use ppo or a3c.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SAC(OffPolicy):
+    """Soft actor-critic: samplers and learners run at the same time, joined by a replay in shared memory."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TD3(OffPolicy):
+    """Twin delayed DDPG: samplers and learners run at the same time, joined by a replay in shared memory."""
+
+    exploration_noise: float = setting("TD3: the spread of its actions; a Box's half-width is 1.", least=0)
+    target_noise: float = setting("TD3: the spread that smooths the target policy.", least=0)
+    policy_delay: int = setting("TD3: critic updates for each of the actor's.", least=1)
+
+
+ALGORITHMS: dict[str, type[Algorithm]] = {"a3c": A3C, "ppo": PPO, "sac": SAC, "td3": TD3}
+
+
+def as_algorithm(algorithm: object) -> Algorithm:
+    """The config that a name, a config or a config's class stands for."""
+    if isinstance(algorithm, Algorithm):
+        return algorithm
+    if isinstance(algorithm, type) and issubclass(algorithm, Algorithm):
+        return algorithm()
+    name = algorithm.__name__ if isinstance(algorithm, type) else str(algorithm)
+    if name.lower() not in ALGORITHMS:
+        raise ConfigError(f"there is no algorithm {name!r}. {suggestion(name, ALGORITHMS)}")
+    return ALGORITHMS[name.lower()]()

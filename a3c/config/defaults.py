@@ -1,0 +1,250 @@
+"""What fills the settings that the user left unset: first an env's preset, then the defaults for its kind."""
+
+import dataclasses
+import secrets
+from typing import Any
+
+from a3c.config.algorithms import Algorithm
+from a3c.config.machine import usable_cores
+from a3c.config.run import Run
+
+Values = dict[str, Any]
+
+# Each table maps "all", a family or an algorithm's name to settings of the run, the network and the algorithm.
+# What stands under "NAME, few workers" applies up to `_FEW_WORKERS`, and "NAME, several workers" from there
+# to `_SEVERAL_WORKERS`.
+_DEFAULTS: dict[str, Values] = {
+    "all": {
+        "steps": 1_000_000,
+        "envs_per_worker": 8,
+        "eval_episodes": 10,
+        "core": None,
+        "previous_action": False,
+        "previous_observation": False,
+        "previous_reward": False,
+        "hidden_size": 64,
+        "layers": 2,
+        "activation": "tanh",
+        "separate_critic": False,
+        "normalize_observations": True,
+        "gamma": 0.99,
+        "learning_rate": 1e-3,
+        "learning_rate_floor": 0.1,
+        "adam_beta1": 0.9,
+        "adam_beta2": 0.99,
+        "adam_eps": 1e-6,
+        "max_grad_norm": 5.0,
+        "rewards": "scale",
+        "rollout_length": 16,
+        "gae_lambda": 0.9,
+        "value_coefficient": 2.0,
+        "entropy_coefficient": 0.01,
+        "entropy_floor": 0.1,
+        "barrier_coefficient": 0.0,
+        "normalize_advantages": True,
+        "whiten_gradients": False,
+        "noise_color": 0.0,
+    },
+    "a3c": {"core": "lstm", "pull_before_learning": False},  # nothing tells whether an unknown env needs memory
+    "ppo": {
+        "separate_critic": True,
+        "rollout_length": 64,
+        "epochs": 4,
+        "minibatches": 4,
+        "clip_range": 0.2,
+        "entropy_coefficient": 0.003,
+    },
+    "off-policy": {
+        "steps": 200_000,
+        "workers": 1,
+        "envs_per_worker": 1,
+        "hidden_size": 128,
+        "activation": "relu",
+        "separate_critic": True,
+        "learning_rate_floor": 1.0,
+        "adam_beta2": 0.999,
+        "adam_eps": 1e-8,
+        "max_grad_norm": 10.0,
+        "noise_color": 1.0,
+        "batch_size": 128,
+        "updates_per_step": 1.0,
+        "free_running": False,
+        "warmup_steps": 1000,
+        "replay_size": 200_000,
+        "save_replay": True,
+        "tau": 0.01,
+        "exploration_noise": 0.2,
+        "target_noise": 0.2,
+        "policy_delay": 2,
+    },
+}
+_IMAGES: dict[str, Values] = {
+    "all": {"hidden_size": 128, "activation": "relu"},
+    "on-policy": {"separate_critic": False},
+    "off-policy": {"batch_size": 64, "updates_per_step": 0.25, "replay_size": 20_000},
+}
+_ATARI: dict[str, Values] = {
+    "all": {
+        "steps": 10_000_000,
+        "eval_episodes": 4,  # one for each frame of a step that a game can start on
+        "previous_observation": True,
+        "rewards": "clip",
+    },
+    "on-policy": {
+        "core": "lstm",
+        "whiten_gradients": True,
+        "learning_rate_floor": 0.3,
+        "entropy_coefficient": 0.003,
+        "barrier_coefficient": 0.015,
+        "entropy_floor": 0.05,
+    },
+    "a3c": {"envs_per_worker": 16, "rollout_length": 8, "learning_rate": 1.5e-3},
+    "ppo": {
+        "rollout_length": 32,
+        "learning_rate": 2.5e-3,
+        "adam_beta1": 0.5,
+        "epochs": 1,
+        "minibatches": 2,
+    },
+}
+_PONG: Values = {"steps": 4_000_000, "schedule_steps": 1_000_000, "target_return": 18.0}
+_FULLY_OBSERVED: Values = {"core": None, "separate_critic": True}
+_SMALL_LEARNER: Values = {
+    "hidden_size": 64,
+    "learning_rate": 3e-3,
+    "tau": 0.02,
+    "envs_per_worker": 4,
+    "updates_per_step": 0.25,
+}
+# Where returns are noisy, or the greedy policy lags them, a target would be met too early: those run to a limit.
+_PRESETS: dict[str, dict[str, Values]] = {
+    "pong": {
+        # A greedy policy may win from most starts and lose from the rest, however well training goes.
+        "all": {**_PONG, "least_evaluation": 18.0},
+        # A point is won some 30 steps after the shot that earned it. Long rollouts and a high lambda credit that shot
+        # before the critic can; with short ones, many seeds settle for long rallies.
+        "a3c, few workers": {
+            "envs_per_worker": 12,  # with fewer, acting costs too much; with more, a worker passes 400 MB
+            "rollout_length": 32,
+            "gae_lambda": 0.98,
+            "schedule_steps": 600_000,
+            "learning_rate": 4.5e-3,
+            "learning_rate_floor": 0.25,
+            "adam_beta1": 0.5,
+        },
+        # Late gradients bear such rollouts only in small pushes without momentum, which also turns the pull on.
+        # With yet more workers, the Atari defaults do better.
+        "a3c, several workers": {
+            "envs_per_worker": 4,
+            "rollout_length": 32,
+            "gae_lambda": 0.97,
+            "schedule_steps": 600_000,
+            "learning_rate": 3e-3,
+            "adam_beta1": 0.0,
+        },
+        "ppo": {"schedule_steps": 450_000, "learning_rate": 3.5e-3},
+    },
+    # No rally can be learned by heart, so it takes longer.
+    "sticky pong": {"all": _PONG, "ppo": {"learning_rate": 4e-3, "learning_rate_floor": 0.15}},
+    "CartPole-v1": {
+        "all": {**_FULLY_OBSERVED, "steps": 500_000, "target_return": 475.0},
+        "ppo": {"learning_rate": 2e-3, "rollout_length": 32, "minibatches": 1, "gamma": 0.98, "gae_lambda": 0.8},
+        "off-policy": {**_SMALL_LEARNER, "gamma": 0.98, "tau": 0.05},
+    },
+    "Acrobot-v1": {"all": _FULLY_OBSERVED, "a3c": {"steps": 150_000}, "ppo": {"steps": 60_000}},
+    "Pendulum-v1": {
+        "all": _FULLY_OBSERVED,
+        "on-policy": {"gamma": 0.95, "entropy_coefficient": 0.0, "whiten_gradients": True},
+        "a3c": {"steps": 500_000, "learning_rate": 3e-3, "rollout_length": 8, "gae_lambda": 0.7},
+        "ppo": {"steps": 120_000, "learning_rate": 2e-3, "gae_lambda": 0.8, "activation": "relu"},
+        "off-policy": {**_SMALL_LEARNER, "steps": 14_000, "gamma": 0.98, "updates_per_step": 0.5},
+    },
+    "MountainCarContinuous-v0": {
+        "all": {**_FULLY_OBSERVED, "steps": 60_000},
+        "on-policy": {"noise_color": 2.0},
+        # The long warm-up is what finds the goal: once trained without it, an agent learns to stand still.
+        "off-policy": {
+            **_SMALL_LEARNER,
+            "envs_per_worker": 16,
+            "warmup_steps": 32_000,
+            "exploration_noise": 0.4,
+            "learning_rate_floor": 0.3,
+        },
+    },
+    "Taxi-v4": {"all": {**_FULLY_OBSERVED, "steps": 200_000}},
+}
+_MOST_LEARNERS = 2  # by default: more have not been measured
+_FEW_WORKERS, _SEVERAL_WORKERS = 2, 11  # past 11, A3C's Atari defaults have no momentum left either
+_ENOUGH_ATARI_ENVS, _FEWEST_ATARI_ENVS = 64, 4  # in all, and in a worker
+_ATARI_LEARNING_SHARE = 0.25  # of a worker's time
+# With these, a run needs no more than the limit that the user gave.
+_STOP_RULES = ("steps", "target_return")
+
+
+def usual_workers(algorithm: Algorithm, cores: int) -> int:
+    """As far as that is known without the env."""
+    return int(_DEFAULTS.get(algorithm.family, {}).get("workers", cores))
+
+
+def resolve(
+    run: Run, algorithm: Algorithm, preset: str, images: bool, atari: bool, cores: int, fresh_pulls: bool = True
+) -> tuple[Run, Algorithm]:
+    """The configs with no field unset, except limits that do not apply.
+
+    Args:
+        preset: the env's id, or an Atari game's name.
+        cores: that workers may use, here or on a cluster.
+        fresh_pulls: whether a pull gives the newest weights, and not just those that answered the last push.
+    """
+    values: Values = {"workers": cores, "seed": secrets.randbelow(2**31)}
+    values["learners"] = min(usable_cores(), _MOST_LEARNERS)
+    workers = run.workers or cores
+    keys = ["all", algorithm.family, algorithm.name]
+    if workers <= _SEVERAL_WORKERS:
+        keys.append(f"{algorithm.name}, {'few' if workers <= _FEW_WORKERS else 'several'} workers")
+    for table in (_DEFAULTS, _IMAGES if images else {}, _ATARI if atari else {}, _PRESETS.get(preset, {})):
+        for key in keys:
+            values |= table.get(key, {})
+    if rule := _RULES.get(algorithm.family):
+        values |= rule(values, workers, atari, fresh_pulls)
+    values.setdefault("schedule_steps", run.steps or values["steps"])
+    target = run.target_return if run.limited or run.target_return is not None else values.get("target_return")
+    if target != values.get("target_return") or run.eval_every is None:
+        values.pop("least_evaluation", None)  # it belongs to the preset's own target
+    if run.limited:
+        values = {name: value for name, value in values.items() if name not in _STOP_RULES}
+    if algorithm.critic_learning_rate is not None:
+        values["separate_critic"] = True
+    if run.network.module is not None:
+        values |= {"core": None, "separate_critic": False}
+    algorithm = algorithm.filled(values)
+    algorithm = algorithm.filled({"critic_learning_rate": algorithm.learning_rate})
+    return dataclasses.replace(run, network=run.network.filled(values)).filled(values), algorithm
+
+
+def _for_many_workers(values: Values, workers: int, atari: bool, fresh_pulls: bool) -> Values:
+    """What changes in defaults that were tuned with two workers.
+
+    A gradient comes `workers - 1` updates late, and Adam's momentum delays it by beta1 / (1 - beta1) more. Momentum
+    gives way so that the sum stays as it was; when none is left, the rate falls.
+
+    On Atari, most of that lag arises while a worker acts, so a pull before learning spares the rate. And many workers
+    each take fewer envs, for longer, since a return is known only after a long game of every env.
+    """
+    if workers <= _FEW_WORKERS:
+        return {}
+    lag: float = workers - 1
+    usual_delay = 1 + values["adam_beta1"] / (1 - values["adam_beta1"])
+    by_momentum = max(0, usual_delay - lag)
+    changes: Values = {"adam_beta1": round(by_momentum / (1 + by_momentum), 3)}
+    if atari:
+        envs, length = values["envs_per_worker"], values["rollout_length"]
+        while envs * workers > _ENOUGH_ATARI_ENVS and envs > _FEWEST_ATARI_ENVS:
+            envs, length = envs // 2, length * 2
+        changes |= {"envs_per_worker": envs, "rollout_length": length}
+    if atari and lag > usual_delay and fresh_pulls:
+        changes["pull_before_learning"], lag = True, lag * _ATARI_LEARNING_SHARE
+    return changes | {"learning_rate": float(f"{values['learning_rate'] * min(1, usual_delay / lag) ** 0.5:.3g}")}
+
+
+_RULES = {"on-policy": _for_many_workers}

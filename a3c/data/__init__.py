@@ -1,0 +1,1 @@
+"""Experience: acting on a batch of envs, rollouts, and the replay."""

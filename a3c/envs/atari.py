@@ -1,0 +1,183 @@
+"""Atari games, preprocessed, straight from the emulator."""
+
+import itertools
+from typing import Any
+
+import ale_py
+import cv2
+import gymnasium as gym
+import numpy as np
+from ale_py import roms
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.utils import seeding
+from numpy.typing import NDArray
+
+from a3c.config.base import check_names
+from a3c.envs.registry import find_spec
+from a3c.errors import ConfigError
+
+Screen = NDArray[np.uint8]
+FRAME_SKIP, MOST_NOOPS = 4, 30
+_ROWS = {"pong": (34, 194)}  # the court, without the score. Other games keep the whole screen.
+_HALVINGS = {1: 0, 2: 1, 4: 2}
+_EMULATOR_OPTIONS = {
+    "game": None,
+    "mode": None,
+    "difficulty": None,
+    "repeat_action_probability": 0.25,
+    "full_action_space": False,
+    "max_num_frames_per_episode": 108_000,
+}
+
+
+def is_atari(spec: EnvSpec, kwargs: dict[str, Any]) -> bool:
+    """Whether this is a plain ALE game seen through pixels and played with discrete actions."""
+    options = {**spec.kwargs, **kwargs}
+    plain = not spec.additional_wrappers and spec.max_episode_steps is None and "max_episode_steps" not in kwargs
+    pixels = options.get("obs_type") != "ram" and not options.get("continuous") and not options.get("sound_obs")
+    return str(spec.entry_point).startswith("ale_py.") and plain and pixels
+
+
+def atari_options(spec: EnvSpec, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The whole preprocessing as plain data, which runs record and `AtariEnv` takes back as keywords."""
+    given = {**spec.kwargs, **kwargs}
+    defaults = {**_EMULATOR_OPTIONS, "frameskip": FRAME_SKIP, "rows": _ROWS.get(given["game"]), "shrink": 4}
+    check_names(kwargs, [*defaults, "obs_type", "render_mode"], "an Atari env")
+    if kwargs.get("frameskip", FRAME_SKIP) != FRAME_SKIP:
+        raise ConfigError(
+            f"Atari steps are always {FRAME_SKIP} frames here. For another frameskip, pass a factory that "
+            "applies gymnasium.wrappers.AtariPreprocessing."
+        )
+    options = {name: given.get(name, default) for name, default in defaults.items()}
+    if options["shrink"] not in _HALVINGS:
+        raise ConfigError(f"shrink must be 1, 2 or 4, not {options['shrink']!r}.")
+    return {**options, "frameskip": FRAME_SKIP, "rows": options["rows"] and list(options["rows"])}
+
+
+def covering_seed(least: int) -> int:
+    """The first seed from `least` on that, with the three after it, starts a game on each frame of a step.
+
+    The no-ops decide which one frame in four an agent acts on for the whole game, and a policy may win on three of
+    those and lose on the fourth. Even ten random games miss one of the four about a fifth of the time.
+    """
+
+    def frames(first: int) -> set[int]:
+        return {_noops(seeding.np_random(first + game)[0]) % FRAME_SKIP for game in range(FRAME_SKIP)}
+
+    return next(seed for seed in itertools.count(least) if len(frames(seed)) == FRAME_SKIP)
+
+
+def _noops(random: np.random.Generator) -> int:
+    return int(random.integers(1, MOST_NOOPS + 1))
+
+
+class AtariEnv(gym.Env[NDArray[np.uint8], int]):
+    """Any ALE id, as a3c trains on it.
+
+    A step is four frames. The observation is the brighter of the last two, in grey, a quarter as high and
+    as wide: [height, width, 1]. A game starts with 1 to 30 no-ops and is one episode; rewards are raw.
+    `info["life_lost"]` marks a lost life. The id's sticky-action setting is kept.
+
+    Args:
+        env_id: such as "PongNoFrameskip-v4" or "ALE/Breakout-v5".
+        seed: the seed of the first `reset`, if known: it saves loading the ROM twice.
+        options: ALE's `mode`, `difficulty`, `repeat_action_probability`, `full_action_space` and
+            `max_num_frames_per_episode`; `rows`, the first and the end row to keep; `shrink`, 1, 2 or 4, the
+            screen pixels along the side of an observed one; `render_mode`.
+    """
+
+    def __init__(self, env_id: str | EnvSpec, seed: int | None = None, **options: Any) -> None:
+        spec = find_spec(env_id)[0] if isinstance(env_id, str) else env_id
+        if not is_atari(spec, options):
+            raise ConfigError(f"{spec.id} is no Atari game with pixel observations. Use gymnasium.make for it.")
+        self.options = atari_options(spec, options)
+        self.metadata = {"render_modes": ["rgb_array"], "render_fps": 60 // FRAME_SKIP}
+        self.render_mode = options.get("render_mode")
+        if self.render_mode not in (None, "rgb_array"):
+            raise ConfigError("an Atari env renders only as 'rgb_array': drop render_mode or use that.")
+        ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+        self.ale = ale_py.ALEInterface()
+        self._unused_seed: int | None = None
+        self._load(seed)
+        every = self.options["full_action_space"]
+        self._actions = self.ale.getLegalActionSet() if every else self.ale.getMinimalActionSet()
+        height, width = self.ale.getScreenDims()
+        self._screens_shape = (2, height, width)
+        top, bottom = self.options["rows"] or (0, height)
+        shrink = self.options["shrink"]
+        if not 0 <= top <= bottom - shrink <= height - shrink:
+            raise ConfigError(f"rows must be a first and an end row within 0 to {height}, not {top}, {bottom}.")
+        self._kept_rows = slice(top + (bottom - top) % shrink, bottom)
+        rows = (bottom - top) // shrink
+        self._halves = [(width // shrink << left, rows << left) for left in reversed(range(_HALVINGS[shrink]))]
+        self._lives = 0
+        self.time_limit = -(-(self.options["max_num_frames_per_episode"] or 0) // FRAME_SKIP) or None
+        self.action_space = gym.spaces.Discrete(len(self._actions))  # type: ignore[assignment]
+        self.observation_space = gym.spaces.Box(0, 255, (rows, width // shrink, 1), np.uint8)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[NDArray[np.uint8], dict[str, Any]]:
+        super().reset(seed=seed)
+        if seed is not None and seed != self._unused_seed:
+            self._load(seed)  # the emulator reads its seed only with the ROM
+        self._unused_seed = None
+        self.ale.reset_game()
+        for _ in range(_noops(self.np_random)):
+            self.ale.act(ale_py.Action.NOOP)
+            if self.ale.game_over():
+                self.ale.reset_game()
+        self._lives = self.ale.lives()
+        screens = np.empty((1, *self._screens_shape), np.uint8)
+        screens[:] = self.ale.getScreen()
+        return self._pictures(screens)[0], {"lives": self._lives}
+
+    def step(self, action: int) -> tuple[NDArray[np.uint8], float, bool, bool, dict[str, Any]]:
+        screens = np.empty((1, *self._screens_shape), np.uint8)
+        outcome = self._emulate(action, *screens[0])
+        return self._pictures(screens)[0], *outcome
+
+    def _emulate(self, action: int, third: Screen, fourth: Screen) -> tuple[float, bool, bool, dict[str, Any]]:
+        """A step but for its observation, in place of which the last two frames are written out."""
+        ale, code = self.ale, self._actions[action]
+        reward = ale.act(code) + ale.act(code) + ale.act(code)
+        ale.getScreen(third)
+        reward += ale.act(code)
+        ale.getScreen(fourth)
+        lives, before = ale.lives(), self._lives
+        self._lives = lives
+        info = {"lives": lives, "life_lost": lives < before}
+        over, cut = ale.game_over(with_truncation=False), ale.game_truncated()
+        return float(reward), over, cut, info
+
+    def render(self) -> Any:
+        return self.ale.getScreenRGB() if self.render_mode else None
+
+    def close(self) -> None:
+        vars(self).pop("ale", None)  # ale-py complains at length about an emulator that is still alive at exit
+
+    def _pictures(self, screens: NDArray[np.uint8]) -> NDArray[Any]:
+        """Pairs of frames [N, 2, height, width] -> observations [N, ...]. It overwrites `screens`."""
+        count, kept = len(screens), screens[:, :, self._kept_rows]
+        # The console codes a pixel as four bits of hue, then four of luminance. Swapped, they are a shade of grey
+        # that differs for every colour, at a fifth of the cost of ALE's lookup.
+        hues = kept >> 4
+        kept *= 16  # NumPy multiplies bytes several times faster than it shifts them left
+        kept |= hues
+        del hues  # its memory, still in the cache, serves the next array
+        stacked = np.maximum(kept[:, 0], kept[:, 1]).reshape(-1, kept.shape[-1])  # some sprites flicker
+        for width, height in self._halves:  # OpenCV halves twice in less than half the time that it takes to quarter
+            stacked = cv2.resize(stacked, (width, count * height), interpolation=cv2.INTER_AREA)
+        return stacked.reshape(count, -1, stacked.shape[1], 1)
+
+    def _load(self, seed: int | None) -> None:
+        ale, options = self.ale, self.options
+        self._unused_seed = seed
+        ale.setInt("random_seed", int(np.random.default_rng(seed).integers(2**31 - 1)))
+        ale.setFloat("repeat_action_probability", options["repeat_action_probability"])
+        ale.setInt("max_num_frames_per_episode", options["max_num_frames_per_episode"] or 0)
+        ale.loadROM(str(roms.get_rom_path(options["game"])))
+        if options["mode"] is not None:
+            ale.setMode(options["mode"])
+        if options["difficulty"] is not None:
+            ale.setDifficulty(options["difficulty"])

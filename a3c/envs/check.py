@@ -1,0 +1,167 @@
+"""`a3c check`: a few random episodes, read as training would read them."""
+
+import contextlib
+import math
+import time
+import traceback
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from a3c.envs.actions import ActionCodec
+from a3c.envs.compatibility import OLD_API_NOTE
+from a3c.envs.episodes import Evaluation, Observer, play
+from a3c.envs.handle import EnvHandle
+from a3c.envs.observations import TimeStep, layout_is_ambiguous, observation_parts
+from a3c.envs.source import EnvSource
+from a3c.envs.spaces import summary
+from a3c.errors import ConfigError, EnvError
+from a3c.pickling import require_sendable
+
+_MOST_SECONDS = 10.0
+
+
+@dataclass
+class Report:
+    facts: list[str] = field(default_factory=list)
+    warnings: dict[str, str] = field(default_factory=dict)  # one of each kind
+    errors: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        verdict = "This env cannot be trained as it is." if self.errors else "This env can be trained as it is."
+        problems = [
+            *(f"Warning: {text}" for text in self.warnings.values()),
+            *(f"Error: {text}" for text in self.errors),
+        ]
+        return "\n".join([*self.facts, *problems, verdict])
+
+
+def check_env(env: Any, kwargs: dict[str, Any], episodes: int) -> Report:
+    if not isinstance(episodes, int) or episodes < 1:
+        raise ConfigError(f"episodes must be a whole number, at least 1, not {episodes!r}.")
+    source = EnvSource.of(env, kwargs)
+    report = Report(list(source.notes))
+    try:
+        for what, value in source.code():
+            require_sendable(value, what)
+        handle = _TimedEnv(source, 0, 0)
+        with contextlib.closing(handle.env):
+            _Inspection(handle, report).run(episodes)
+    except (ConfigError, EnvError) as error:
+        report.errors.append(str(error))
+    except Exception:
+        report.errors.append(f"the env raised.\n{traceback.format_exc().rstrip()}")
+    return report
+
+
+class _TimedEnv(EnvHandle):
+    def __init__(self, source: EnvSource, index: int, seed: int) -> None:
+        super().__init__(source, index, seed)
+        self.rewards: list[float] = []
+        self.seconds = 0.0
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool]:
+        began = time.perf_counter()
+        result = super().step(action)
+        self.seconds += time.perf_counter() - began
+        self.rewards.append(result[1])
+        return result
+
+
+class _Inspection(Observer):
+    """The player too, whose legal actions are all equally likely."""
+
+    def __init__(self, handle: _TimedEnv, report: Report) -> None:
+        self._handle, self._report, self._interface = handle, report, handle.interface()
+        self._parts = observation_parts(self._interface.observation, "auto")
+        self._codec = ActionCodec(self._interface.action)
+        self._deadline = math.inf
+        self._varies = False
+        self._first: list[Any] = []
+
+    def run(self, episodes: int) -> None:
+        handle, report = self._handle, self._report
+        for part in self._parts:
+            reading = f", read as an image of {' x '.join(map(str, part.shape))}" if part.image else ""
+            report.facts.append(f"{part.leaf.path}: {summary(part.leaf)}{reading}")
+            if part.image and layout_is_ambiguous(part.leaf):
+                self._warn("layout", f"{part.leaf.path} could be channels-first. If it is, set image_layout.")
+        report.facts += [f"{leaf.path}: {summary(leaf)}" for leaf in self._codec.leaves]
+
+        with handle.locating():
+            self._first = self._read(handle.reset(0))
+            if not _equal(self._first, self._read(handle.reset(0))):
+                text = "two resets with one seed differ, so runs cannot be repeated. Draw from self.np_random."
+                self._warn("seed", text)
+        if handle.mask() is not None:
+            report.facts.append("Action masks: found, and followed here.")
+        self._deadline = time.monotonic() + _MOST_SECONDS
+        played = play(self, [handle], episodes, 0, greedy=False, observer=self)
+        self._conclude(list(zip(played.returns, played.lengths, strict=True))[: len(played.returns) - played.capped])
+
+    def saw(self, observation: Any) -> None:
+        self._varies |= not _equal(self._first, self._read(observation))
+
+    def interrupts(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    def goes_on(self, so_far: Evaluation) -> bool:
+        return not so_far.capped
+
+    def _start(self, count: int) -> tuple[TimeStep, Any]:
+        return TimeStep.blank(self._parts, self._codec, count), np.zeros(count)
+
+    def _choose(self, timestep: TimeStep, memory: Any, random: np.random.Generator | None) -> tuple[Any, Any]:
+        assert random
+        codec = self._codec
+        scores = np.where(timestep.mask[0], random.random(codec.options), -1)
+        choices = [piece.argmax() for piece in np.split(scores, codec.offsets[1:])] if codec.choices else []
+        return np.array([[*choices, *random.uniform(-1, 1, codec.reals)]], np.float32), memory
+
+    def _read(self, observation: Any) -> list[Any]:
+        arrays = [part.read(observation).copy() for part in self._parts]
+        for part, array in zip(self._parts, arrays, strict=True):
+            if fault := part.fault(array[None].astype(part.dtype)):
+                raise EnvError(fault[1])
+            leaf = part.leaf
+            if leaf.kind == "Box" and array.dtype != leaf.dtype:
+                self._warn(
+                    f"dtype {leaf.path}",
+                    f"{leaf.path} is {array.dtype}, not the declared {leaf.dtype}; it is converted.",
+                )
+            low, high = (leaf.low.min(), leaf.high.max()) if part.image else (leaf.low.ravel(), leaf.high.ravel())
+            outside = (array.astype(part.dtype) < low) | (array.astype(part.dtype) > high)
+            if outside.any():
+                text = (
+                    f"{leaf.path} holds {array[outside].flat[0]:g}, outside its declared bounds; it is used as it is."
+                )
+                self._warn(f"bounds {leaf.path}", text)
+        return arrays
+
+    def _conclude(self, finished: list[tuple[float, int]]) -> None:
+        facts, rewards = self._report.facts, self._handle.rewards
+        if finished:
+            facts.append(
+                "Random episodes: " + ", ".join(f"return {total:.4g} in {length} steps" for total, length in finished)
+            )
+        else:
+            self._warn(
+                "end",
+                f"no episode ended in {len(rewards):,} steps. If none ever does, add gymnasium.wrappers.TimeLimit.",
+            )
+        facts.append(f"Rewards: from {min(rewards):g} to {max(rewards):g}")
+        facts.append(f"Speed: {len(rewards) / max(self._handle.seconds, 1e-9):,.0f} steps a second")
+        if self._handle.old_api:
+            self._warn("api", OLD_API_NOTE)
+        if not any(rewards):
+            self._warn("reward", "random play earned no reward at all, so learning may be slow to start.")
+        if not self._varies:
+            self._warn("constant", "the observation never changed.")
+
+    def _warn(self, kind: str, text: str) -> None:
+        self._report.warnings.setdefault(kind, text)
+
+
+def _equal(ours: list[Any], theirs: list[Any]) -> bool:
+    return all(np.array_equal(a, b) for a, b in zip(ours, theirs, strict=True))

@@ -1,0 +1,224 @@
+"""How to build the user's env, in any process."""
+
+import dataclasses
+import inspect
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from a3c.config.base import from_plain, to_plain
+from a3c.envs.atari import AtariEnv, atari_options, is_atari
+from a3c.envs.compatibility import modernised
+from a3c.envs.registry import find_spec, load_from_file
+from a3c.errors import ConfigError, suggestion
+
+_CONFIG_NAMES = ("config", "env_config", "cfg")
+
+
+@dataclass(frozen=True)
+class EnvSource:
+    """A spec, a factory, or a factory's file and name, with its keyword arguments."""
+
+    name: str
+    creator: EnvSpec | Callable[..., Any] | tuple[Path, str]
+    kwargs: dict[str, Any]
+    env_id: str | None = None  # text that finds `creator` again, where there is such a text
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, env: Any, kwargs: dict[str, Any] | None = None) -> "EnvSource":
+        """From whatever the user passed as an env."""
+        source = cls._identify(env, kwargs)
+        if callable(source.creator):
+            _arguments(source.creator, source.kwargs, 0)  # wrong arguments are refused at once
+        return source
+
+    @classmethod
+    def _identify(cls, env: Any, kwargs: dict[str, Any] | None) -> "EnvSource":
+        kwargs = dict(kwargs or {})
+        if isinstance(env, str | os.PathLike):
+            return cls._of_text(os.fspath(env), kwargs)
+        if isinstance(env, EnvSpec):
+            return cls._of_spec(env, kwargs, None, [])
+        if not isinstance(env, type) and hasattr(env, "step") and hasattr(env, "reset"):
+            note = "The env was given as an instance; workers build new ones from its spec."
+            return cls._of_spec(_spec_of_instance(env), kwargs, None, [note])
+        if not callable(env):
+            raise ConfigError(f"env must be an id, an EnvSpec, an Env class or a factory, not {env!r:.80}.")
+        named = getattr(env, "func", env)
+        return cls(getattr(named, "__name__", type(named).__name__).strip("<>"), env, kwargs)
+
+    @classmethod
+    def _of_text(cls, text: str, kwargs: dict[str, Any]) -> "EnvSource":
+        file, _, attribute = text.rpartition(":")
+        if text.endswith(".py"):
+            raise ConfigError(f"name the env's class or factory after the file, as in {text}:make_env.")
+        if file.endswith(".py"):
+            return cls(attribute, (Path(file).expanduser().resolve(), attribute), kwargs)
+        spec, notes = find_spec(text)
+        return cls._of_spec(spec, kwargs, text, notes)
+
+    @classmethod
+    def _of_spec(cls, spec: EnvSpec, kwargs: dict[str, Any], env_id: str | None, notes: list[str]) -> "EnvSource":
+        if is_atari(spec, kwargs):
+            if isinstance(spec.kwargs.get("frameskip"), tuple):
+                notes = [*notes, f"{spec.id} skips a random number of frames; here a step is always four."]
+            return cls(spec.id, spec, {**kwargs, **atari_options(spec, kwargs)}, env_id or spec.id, notes)
+        known = gym.registry.get(spec.id)
+        same = ("entry_point", "max_episode_steps", "additional_wrappers")
+        if env_id is None and known and all(getattr(known, key) == getattr(spec, key) for key in same):
+            env_id, kwargs = spec.id, {**spec.kwargs, **kwargs}
+        # A worker does not run the user's script, so what the script defines must travel by value.
+        wrappers = tuple(
+            dataclasses.replace(wrapper, entry_point=_by_value(wrapper.entry_point))
+            for wrapper in spec.additional_wrappers
+        )
+        spec = dataclasses.replace(spec, entry_point=_by_value(spec.entry_point), additional_wrappers=wrappers)
+        return cls(spec.id, spec, kwargs, env_id, notes)
+
+    @property
+    def atari(self) -> bool:
+        return isinstance(self.creator, EnvSpec) and is_atari(self.creator, self.kwargs)
+
+    @property
+    def preset(self) -> str:
+        """The key of this env's preset: an Atari game, or an id that no wrapper has turned into another task."""
+        if self.atari:
+            return ("sticky " if self.kwargs["repeat_action_probability"] else "") + self.kwargs["game"]
+        return self.creator.id if isinstance(self.creator, EnvSpec) and not self.creator.additional_wrappers else ""
+
+    def rendering(self) -> "EnvSource":
+        """With `render_mode="rgb_array"`, unless the env is known to have no such argument."""
+        source = dataclasses.replace(self, kwargs={**self.kwargs, "render_mode": "rgb_array"})
+        creator = load_from_file(*self.creator) if isinstance(self.creator, tuple) else self.creator
+        try:
+            if not self.atari:
+                factory = _load(creator.entry_point) if isinstance(creator, EnvSpec) else creator
+                _arguments(factory, {"render_mode": None}, 0, complete=False)
+        except ConfigError:
+            return self
+        except (gym.error.DependencyNotInstalled, ModuleNotFoundError):
+            pass  # `make` says what to install
+        return source
+
+    def code(self) -> list[tuple[str, Any]]:
+        """What must be pickled to build it elsewhere, each with what to call it."""
+        return [("the env factory", self.creator), ("env_kwargs", self.kwargs)]
+
+    def make(self, index: int = 0, seed: int | None = None) -> gym.Env[Any, Any]:
+        """A new env. `seed` is only a hint: the caller still passes it to the first `reset`."""
+        creator, kwargs = self.creator, self.kwargs
+        if isinstance(creator, EnvSpec):
+            return AtariEnv(creator, seed, **kwargs) if self.atari else _make_spec(creator, kwargs, index)
+        factory = load_from_file(*creator) if isinstance(creator, tuple) else creator
+        positional, keywords = _arguments(factory, kwargs, index)
+        return modernised(factory(*positional, **keywords))
+
+    def to_data(self) -> dict[str, Any]:
+        """Plain data, and no code: `id` or `kwargs` is None where it cannot be written down."""
+        try:
+            kwargs = to_plain(self.kwargs)
+        except TypeError:
+            kwargs = None
+        return {"name": self.name, "id": self.env_id, "kwargs": kwargs, "atari": self.atari}
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any], env: Any = None, kwargs: dict[str, Any] | None = None) -> "EnvSource":
+        """A run's env again. `env` and `kwargs` stand in for what `to_data` could not keep, or replace it."""
+        if env is None and data["id"] is None:
+            raise ConfigError(
+                f"this run's env ({data['name']}) came from your code, which a run folder does not hold. "
+                "Pass it again: env=... in Python, or --env path/to/file.py:factory."
+            )
+        env = data["id"] if env is None else env
+        source = cls._identify(env, kwargs)
+        # A factory of the run's name is taken to be the run's; a spec or an instance has arguments of its own.
+        if source.name == data["name"] and (isinstance(env, str) or callable(env)):
+            if data["kwargs"] is None and kwargs is None:
+                raise ConfigError(
+                    "this run's env_kwargs were not plain data, so it does not hold them. Pass them again."
+                )
+            kwargs = {**from_plain(data["kwargs"] or {}), **(kwargs or {})}
+        elif source.atari and data["atari"]:
+            # Another id brings its own rules, but the policy needs the picture that it was trained on.
+            kwargs = {name: data["kwargs"][name] for name in ("rows", "shrink")} | (kwargs or {})
+        return cls.of(env, kwargs)
+
+
+def _by_value(entry_point: Any) -> Any:
+    in_script = isinstance(entry_point, str) and entry_point.startswith("__main__:")
+    return load_env_creator(entry_point) if in_script else entry_point
+
+
+def _spec_of_instance(env: Any) -> EnvSpec:
+    spec = getattr(env, "spec", None)
+    if isinstance(env, gym.vector.VectorEnv) or hasattr(env, "num_envs"):
+        raise ConfigError("env is a vector env. Pass one env's id or factory: envs_per_worker does the batching.")
+    if not isinstance(spec, EnvSpec):
+        cause = "has no spec to rebuild it from"
+    elif unrecorded := [wrapper.name for wrapper in spec.additional_wrappers if wrapper.kwargs is None]:
+        cause = f"has a wrapper, {unrecorded[0]}, whose arguments its spec does not record"
+    else:
+        return spec
+    raise ConfigError(
+        f"each worker builds its own env, and this live {type(env).__name__} {cause}. "
+        f"Pass a function that builds it: lambda: {type(env).__name__}(...)."
+    )
+
+
+def _make_spec(spec: EnvSpec, kwargs: dict[str, Any], index: int) -> Any:
+    """As `gymnasium.make`, less the wrappers that only check: they refuse the old API and cost time."""
+    options = {**spec.kwargs, **kwargs}
+    limit = options.pop("max_episode_steps", spec.max_episode_steps)
+    try:
+        build = _load(spec.entry_point)
+        positional, keywords = _arguments(build, options, index)
+        env = build(*positional, **keywords)
+    except (gym.error.DependencyNotInstalled, ModuleNotFoundError) as error:
+        raise ConfigError(f"{spec.id} needs a package that is not installed: {error}") from None
+    env = modernised(env)
+    env.unwrapped.spec = dataclasses.replace(spec, kwargs=options, max_episode_steps=None, additional_wrappers=())
+    applied = len(env.spec.additional_wrappers) if env.spec else 0  # by the entry point itself
+    if limit is not None and limit > 0:
+        env = gym.wrappers.TimeLimit(env, limit)
+    for wrapper in spec.additional_wrappers[applied:]:
+        env = _load(wrapper.entry_point)(env=env, **(wrapper.kwargs or {}))
+    return env
+
+
+def _load(entry_point: Any) -> Any:
+    return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+
+
+def _arguments(
+    factory: Callable[..., Any], kwargs: dict[str, Any], index: int, complete: bool = True
+) -> tuple[list[Any], dict[str, Any]]:
+    """What to call `factory` with: `kwargs`, or one dict of them as its `config`; and `index` if it takes one."""
+    try:
+        signature = inspect.signature(factory.__init__ if isinstance(factory, type) else factory)  # type: ignore[misc]
+    except (TypeError, ValueError):
+        return [], kwargs
+    parameters = list(signature.parameters.values())[isinstance(factory, type) :]
+    named = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+    keywords = dict(kwargs)
+    config = next((name for name in _CONFIG_NAMES if name in named and name not in kwargs), None)
+    if config and (named[config].default is inspect.Parameter.empty or not kwargs.keys() <= named.keys()):
+        keywords = {name: value for name, value in kwargs.items() if name in named}
+        keywords[config] = {name: value for name, value in kwargs.items() if name not in named}
+    if "index" in named:
+        keywords.setdefault("index", index)
+    title = getattr(factory, "__name__", "the env factory")
+    if not any(p.kind is p.VAR_KEYWORD for p in parameters):
+        for name in keywords.keys() - named.keys():
+            advice = suggestion(name, named) if named else "It takes none."
+            raise ConfigError(f"env_kwargs holds {name!r}, but {title} has no such argument. {advice}")
+    for name, parameter in named.items():
+        if complete and parameter.default is parameter.empty and name not in keywords:
+            raise ConfigError(f"{title} needs the argument {name!r}. Give it in env_kwargs.")
+    positional = [keywords.pop(p.name, p.default) for p in named.values() if p.kind is p.POSITIONAL_ONLY]
+    return positional, keywords

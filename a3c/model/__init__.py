@@ -1,1 +1,0 @@
-"""Spaces, inputs, networks and distributions."""

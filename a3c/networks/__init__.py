@@ -1,0 +1,1 @@
+"""The networks, and all that lies between an observation and an action."""

@@ -1,0 +1,150 @@
+"""The network of the off-policy algorithms: an actor, twin action-value critics, and slow copies of them."""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from a3c.config.run import Network
+from a3c.envs.actions import ActionCodec
+from a3c.networks.actor_critic import Tower
+from a3c.networks.distributions import LOG_STD_RANGE, ActionDistribution
+from a3c.networks.encoders import Encoder
+from a3c.networks.preprocessor import Features
+
+
+class TwinCritic(nn.Module):
+    """Two MLPs in one set of batched products, on a common encoder if the observation needs one.
+
+    They take the action's reals, and give a value for each *combination* of its choices (just one for a Box).
+    """
+
+    def __init__(self, encoder: Encoder | None, inputs: int, actions: ActionCodec, network: Network) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self._activation = torch.relu_ if network.activation == "relu" else torch.tanh_
+        sizes = [(encoder.width if encoder else inputs) + actions.reals]
+        sizes += [network.hidden_size] * network.layers + [math.prod(actions.counts)]
+        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        for fan_in, fan_out in zip(sizes, sizes[1:], strict=False):  # noqa: RUF007
+            self.weights.append(torch.empty(2, fan_in, fan_out).uniform_(-1, 1) / math.sqrt(fan_in))
+            self.biases.append(torch.empty(2, 1, fan_out).uniform_(-1, 1) / math.sqrt(fan_in))
+        self._layers = list(zip(self.weights, self.biases, strict=True))
+
+    def features(self, inputs: Features) -> Tensor:
+        return self.encoder(inputs) if self.encoder else inputs.vector
+
+    def forward(self, features: Tensor, reals: Tensor, twins: int = 2, frozen: bool = False) -> Tensor:
+        """[twins, N, combinations]. If `frozen`, gradients reach `reals` but not the critics."""
+        hidden = torch.cat([features, reals], -1).expand(twins, -1, -1)
+        for number, (weight, bias) in enumerate(self._layers):
+            if frozen:
+                weight, bias = weight.detach()[:twins], bias.detach()[:twins]
+            hidden = affine(self._activation(hidden) if number else hidden, weight, bias)
+        return hidden
+
+
+class ActorQ(nn.Module):
+    """SAC's actor is a Gaussian that tanh squashes, beside categoricals. TD3's has only the mean."""
+
+    state_size = 0
+
+    def __init__(
+        self, encoder: Callable[[], Encoder], inputs: int | None, actions: ActionCodec, network: Network, soft: bool
+    ) -> None:
+        """`inputs` is the width of the vector if the critics can take it as it is, without an encoder."""
+        super().__init__()
+        self.distribution = ActionDistribution(actions, squashed=True)
+        self.counts, self._soft, self._has_modes = actions.counts, soft, network.encoder is not None
+        self.actor = Tower(encoder(), network, {"policy": (actions.options + (1 + soft) * actions.reals, 0.01)})
+        self.critic = TwinCritic(None if inputs else encoder(), inputs or 0, actions, network)
+        self.target_critic = copy.deepcopy(self.critic)
+        self.parts = ["critic", "actor", "target_critic"]
+        if soft:
+            # One for the choices and one for the reals: a single one could spend all entropy on either.
+            self.temperature = nn.ParameterDict({"log": torch.full((2,), math.log(0.01))})
+            self.parts.append("temperature")
+        else:
+            self.target_actor = copy.deepcopy(self.actor)
+            self.parts.append("target_actor")
+
+    def set_training(self, training: bool) -> None:
+        if self._has_modes:
+            self.actor.train(training)
+            self.critic.train(training)
+
+    def outputs(self, inputs: Features, actor: Tower | None = None) -> Tensor:
+        """[N, ...], as `ActionDistribution` reads them; TD3's lack the standard deviations."""
+        actor = actor or self.actor
+        outputs = actor.heads["policy"](actor.encoder(inputs))
+        if not (self._soft and (reals := self.distribution.reals)):
+            return outputs
+        # Squashed into its range, where a clamp would stop the gradient for good.
+        low, high = LOG_STD_RANGE
+        rest, spread = outputs.split([outputs.shape[-1] - reals, reals], -1)
+        return torch.cat([rest, (spread + math.log(-low / high)).sigmoid() * (high - low) + low], -1)
+
+    def act(self, inputs: Features, state: Tensor) -> tuple[Tensor, None, Tensor]:
+        outputs = self.outputs(inputs)
+        if not self._soft:
+            outputs = torch.cat([outputs, torch.full_like(outputs, LOG_STD_RANGE[0])], -1)
+        return outputs, None, state
+
+    def value(self, inputs: Features, state: Tensor, mask: Tensor | None = None) -> Tensor:
+        """[N]: the lesser critic's value of the likeliest reals, averaged over the policy's choices."""
+        outputs = self.act(inputs, state)[0]
+        values = self.critic(self.critic.features(inputs), self.distribution.gaussian(outputs)[0].tanh()).amin(0)
+        return (values * self.combinations(outputs, mask).exp()).sum(-1)
+
+    def combinations(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
+        """The log-probability of each combination of choices, [N, combinations], the first choice slowest."""
+        joint = outputs.new_zeros(len(outputs), 1)
+        if self.counts:
+            every = self.distribution.log_probabilities(outputs, mask)
+            for choice, count in enumerate(self.counts):
+                joint = (joint[:, :, None] + every[:, None, choice, :count]).flatten(1)
+        return joint
+
+    def taken(self, values: Tensor, actions: Tensor) -> Tensor:
+        """[2, N, combinations] -> [2, N], at the choices in `actions` [N, width]."""
+        if not self.counts:
+            return values.squeeze(-1)
+        index = torch.zeros_like(actions[:, 0])
+        for choice, count in enumerate(self.counts):
+            index = index * count + actions[:, choice]
+        return values.gather(-1, index.long().expand(2, -1)[..., None]).squeeze(-1)
+
+
+_LEAST_WORK = 2**22  # multiplications; below it, a Python autograd function costs more than it saves
+
+
+def affine(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """[K, N, inputs] @ [K, inputs, outputs] + [K, 1, outputs]."""
+    if inputs.is_cpu and inputs.shape[1] * weight.numel() >= _LEAST_WORK:
+        return _Affine.apply(inputs, weight, bias)
+    return torch.baddbmm(bias, inputs, weight)
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    with np.errstate(all="ignore"):  # what is not finite is dropped at the push
+        return torch.from_numpy(np.matmul(left.detach().numpy(), right.detach().numpy()))
+
+
+class _Affine(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        ctx.save_for_backward(inputs, weight)
+        return _product(inputs, weight).add_(bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (inputs, weight), wanted = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            _product(gradient, weight.mT) if wanted[0] else None,
+            _product(inputs.mT, gradient) if wanted[1] else None,
+            gradient.sum(1, keepdim=True) if wanted[2] else None,
+        )

@@ -1,0 +1,113 @@
+"""The policy's distribution over action vectors: a categorical for each choice, a Gaussian for each real.
+
+A network's *outputs* are [..., options + 2 * reals]: logits, then means, then log standard deviations.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from a3c.envs.actions import ActionCodec
+
+# Finite, so that an illegal option adds 0 * log 0 = 0 to the entropy, not NaN.
+_ILLEGAL = -1e30
+LOG_STD_RANGE, INITIAL_LOG_STD = (-5.0, 2.0), -0.5
+_HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
+
+
+def with_log_std(policy: Tensor, log_std: Tensor) -> Tensor:
+    """Logits and means [..., options + reals], and spreads [reals] that depend on no state -> outputs."""
+    return torch.cat([policy, log_std.clamp(*LOG_STD_RANGE).expand(*policy.shape[:-1], -1)], -1)
+
+
+class ActionDistribution:
+    """Pure functions of a network's outputs. Choices of unequal size are padded with illegal options."""
+
+    def __init__(self, codec: ActionCodec, squashed: bool = False) -> None:
+        """If `squashed`, `sample` passes the reals through tanh; `score` does not apply then."""
+        self.squashed = squashed
+        self.choices, self.options, self.reals = codec.choices, codec.options, codec.reals
+        self._widest = max(codec.counts, default=1)
+        self._real = np.arange(self._widest) < np.array(codec.counts, np.int64)[:, None]
+        self._ragged = not self._real.all()
+        self._padded = np.where(self._real, codec.offsets[:, None] + np.arange(self._widest), 0)
+
+    def sample(
+        self,
+        outputs: NDArray[np.float32],
+        mask: NDArray[np.bool_] | None,
+        random: np.random.Generator | None,
+        noise: NDArray[Any] | None = None,
+    ) -> NDArray[np.float32]:
+        """Action vectors [N, width]; the likeliest ones if `random` is None.
+
+        Args:
+            outputs: [N, options + 2 * reals].
+            mask: [N, options], the legal options.
+            noise: [N, reals] of unit variance, to use in place of independent draws.
+        """
+        actions = np.empty((len(outputs), self.choices + self.reals), np.float32)
+        if self.choices:
+            logits: NDArray[Any] = outputs[:, : self.options]
+            if random is not None:
+                logits = logits + random.gumbel(size=logits.shape)
+            if mask is not None:
+                logits = np.where(mask, logits, -np.inf)
+            if self._ragged:
+                logits = np.where(self._real, logits[:, self._padded], -np.inf)
+            actions[:, : self.choices] = logits.reshape(len(outputs), self.choices, -1).argmax(-1)
+        if self.reals:
+            reals = outputs[:, self.options : self.options + self.reals]
+            if random is not None:
+                noise = random.standard_normal(reals.shape) if noise is None else noise
+                reals = reals + np.exp(outputs[:, self.options + self.reals :]) * noise
+            actions[:, self.choices :] = np.tanh(reals) if self.squashed else reals
+        return actions
+
+    def log_probabilities(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
+        """Of every option: [..., choices, widest]."""
+        logits = outputs[..., : self.options] if self.reals else outputs
+        if mask is not None:
+            logits = logits.masked_fill(~mask, _ILLEGAL)
+        if self._ragged:
+            real = torch.as_tensor(self._real, device=logits.device)
+            return logits[..., self._padded].masked_fill(~real, _ILLEGAL).log_softmax(-1)
+        return logits.unflatten(-1, (self.choices, self._widest)).log_softmax(-1)
+
+    def unpadded(self, by_choice: Tensor) -> Tensor:
+        """[..., choices, widest] -> [..., options]."""
+        return by_choice[..., torch.from_numpy(self._real)] if self._ragged else by_choice.flatten(-2)
+
+    def gaussian(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The means and log standard deviations, each [..., reals]."""
+        middle = self.options + self.reals
+        return outputs[..., self.options : middle], outputs[..., middle:]
+
+    def barrier(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
+        """-mean(log pi) over the legal options, summed over the choices: [...].
+
+        The entropy's gradient vanishes for an option whose probability has; this one's does not.
+        """
+        every = self.log_probabilities(outputs, mask)
+        legal = every > _ILLEGAL / 2
+        return -((every * legal).sum(-1) / legal.sum(-1)).sum(-1)
+
+    def score(self, outputs: Tensor, actions: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The log-probability of `actions` [..., width] and the entropy: each [...], summed over the parts."""
+        terms = []
+        if self.choices:
+            every = self.log_probabilities(outputs, mask)
+            taken = every.gather(-1, actions[..., : self.choices, None].long())
+            terms.append((taken.sum((-2, -1)), -(every.exp() * every).sum((-2, -1))))
+        if self.reals:
+            mean, log_std = self.gaussian(outputs)
+            distance = (actions[..., self.choices :] - mean) * (-log_std).exp()
+            spread = log_std.sum(-1) + self.reals * _HALF_LOG_TAU
+            terms.append((-0.5 * distance.square().sum(-1) - spread, spread + self.reals / 2))
+        if len(terms) == 1:
+            return terms[0]
+        return terms[0][0] + terms[1][0], terms[0][1] + terms[1][1]

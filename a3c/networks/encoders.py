@@ -1,0 +1,132 @@
+"""Encoders: from inputs [N, ...] to features [N, width]."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from a3c.networks.preprocessor import Features, Preprocessor
+
+Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
+_ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU}
+
+
+def orthogonal(layer: Layer, gain: float = math.sqrt(2)) -> Layer:
+    nn.init.orthogonal_(layer.weight, gain)
+    if layer.bias is not None:
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+def plan_convolutions(height: int, width: int) -> list[list[int]]:
+    """For each layer: channels, kernel, stride, and the padding of rows and of columns."""
+    side = min(height, width)
+    if side >= 24:
+        layers = [(16, 8, 4) if side >= 64 else (16, 4, 2), (32, 3, 2), (32, 3, 2)]
+        layers += [(32, 3, 2)] * max(0, int(math.log2(side / 64)))
+    else:
+        layers = [(16, 3, 1), (32, 3, 2 if side > 8 else 1)]
+    plan, sizes = [], [height, width]
+    for channels, kernel, stride in layers:
+        # Just enough padding that the last rows and columns are seen.
+        padding = [1 if side < 24 else math.ceil((kernel - size) % stride / 2) for size in sizes]
+        sizes = [(size + 2 * pad - kernel) // stride + 1 for size, pad in zip(sizes, padding, strict=True)]
+        plan.append([channels, kernel, stride, *padding])
+    return plan
+
+
+def mlp(inputs: int, width: int, layers: int, activation: str) -> nn.Sequential:
+    modules: list[nn.Module] = []
+    for size in [inputs] + [width] * (layers - 1):
+        modules += [orthogonal(nn.Linear(size, width)), _ACTIVATIONS[activation]()]
+    return nn.Sequential(*modules)
+
+
+class Encoder(nn.Module):
+    width: int
+
+
+class VectorEncoder(Encoder):
+    def __init__(self, inputs: int, width: int, layers: int, activation: str) -> None:
+        super().__init__()
+        self.width = width
+        self.layers = mlp(inputs, width, layers, activation)
+
+    def forward(self, inputs: Features) -> Tensor:
+        return self.layers(inputs.vector)
+
+
+class ConvolutionStack(nn.Module):
+    """[N, height, width, channels] -> [N, features]. Channels stay last, the layout that CPUs are fast in."""
+
+    def __init__(self, shape: tuple[int, ...], plan: list[list[int]], features: int) -> None:
+        super().__init__()
+        modules: list[nn.Module] = []
+        height, width, depth = shape
+        self.shapes = [(height, width, depth)]  # of the image, and then of each layer's result
+        for channels, kernel, stride, rows, columns in plan:
+            modules += [orthogonal(nn.Conv2d(depth, channels, kernel, stride, (rows, columns))), nn.ReLU(True)]
+            height = (height + 2 * rows - kernel) // stride + 1
+            width = (width + 2 * columns - kernel) // stride + 1
+            depth = channels
+            self.shapes.append((height, width, depth))
+        self.layers = modules[::2]
+        self.convolutions = nn.Sequential(*modules)
+        for parameter in self.convolutions.parameters():
+            if parameter.dim() == 4:
+                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+        self.linear = orthogonal(nn.Linear(height * width * depth, features))
+        self.norm = nn.LayerNorm(features)
+
+    def forward(self, image: Tensor, known: Sequence[Tensor] | None = None) -> Tensor:
+        """`known` holds the layers' results, if acting has left them."""
+        maps = image.permute(0, 3, 1, 2)
+        if known is None:
+            maps = self.convolutions(maps)
+        else:
+            for layer, result in zip(self.layers, known, strict=True):
+                maps = _KnownConvolution.apply(maps, layer.weight, layer.bias, layer, result.permute(0, 3, 1, 2))
+        return self.norm(self.linear(maps.permute(0, 2, 3, 1).flatten(1)))
+
+
+class _KnownConvolution(torch.autograd.Function):
+    """The gradient of a convolution and its ReLU, whose result need not be computed again."""
+
+    @staticmethod
+    def forward(ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor, layer: nn.Conv2d, result: Tensor) -> Tensor:
+        ctx.save_for_backward(maps, weight, result)
+        ctx.geometry = layer.stride, layer.padding, layer.dilation, False, (0, 0), 1
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (maps, weight, result), wanted, kernels = ctx.saved_tensors, ctx.needs_input_grad[:3], torch.ops.aten
+        gradient = kernels.threshold_backward(gradient, result, 0)
+        return *kernels.convolution_backward(gradient, maps, weight, [len(weight)], *ctx.geometry, wanted), None, None
+
+
+class ImageEncoder(Encoder):
+    """The sum of a convolution stack for each image and a branch for the vector."""
+
+    def __init__(
+        self, preprocessor: Preprocessor, plans: list[list[list[int]]], width: int, layers: int, activation: str
+    ) -> None:
+        super().__init__()
+        self.width = width
+        shapes = zip(preprocessor.image_shapes, plans, strict=True)
+        self.images = nn.ModuleList(ConvolutionStack(shape, plan, width) for shape, plan in shapes)
+        self.vector: nn.Module | None = None
+        if preprocessor.observation_width:
+            self.vector = mlp(preprocessor.width, width, layers, activation)
+            self.vector.append(orthogonal(nn.Linear(width, width), 1))
+        elif preprocessor.width:  # only the previous action and reward
+            self.vector = orthogonal(nn.Linear(preprocessor.width, width, bias=False), 1)
+
+    def forward(self, inputs: Features) -> Tensor:
+        pairs = zip(self.images, inputs.images, strict=True)
+        branches = [stack(image, inputs.maps.get(stack)) for stack, image in pairs]
+        if self.vector is not None:
+            branches.append(self.vector(inputs.vector))
+        return sum(branches[1:], branches[0]).relu()

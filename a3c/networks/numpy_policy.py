@@ -1,0 +1,213 @@
+"""The built-in networks' single step, again in NumPy.
+
+Between two steps, the envs push torch's long code paths out of the processor's caches, and a small batch pays
+more for fetching them than for its arithmetic. NumPy's are short. The tests hold this file equal to the modules.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from a3c.networks.actor_critic import ActorCritic, Core, Tower
+from a3c.networks.distributions import LOG_STD_RANGE
+from a3c.networks.encoders import ConvolutionStack, ImageEncoder, VectorEncoder
+from a3c.networks.preprocessor import Features
+
+Array = NDArray[Any]
+Layer = Callable[[Array], Array]
+Model = TypeVar("Model", bound=nn.Module)
+
+
+def for_acting(model: Model) -> "NumpyPolicy | Model":
+    """The model itself where it has no twin: off-policy, with a user's own code, or on a GPU."""
+    if isinstance(model, ActorCritic) and isinstance(model.actor.encoder, VectorEncoder | ImageEncoder):
+        return NumpyPolicy(model) if next(model.parameters()).is_cpu else model
+    return model
+
+
+class NumpyPolicy:
+    """`ActorCritic.act` and `.value`, without gradients. It reads the model's own memory, so it is never stale."""
+
+    def __init__(self, model: ActorCritic) -> None:
+        self._model, self._parameters = model, list(model.parameters())
+        self._addresses: list[int] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NumpyPolicy, (self._model,)
+
+    def empty_maps(self, *leading: int) -> dict[nn.Module, tuple[Tensor, ...]]:
+        """Room for `Features.maps`. A separate critic gets none: it does not always act."""
+        stacks = [module for module in self._model.actor.modules() if isinstance(module, ConvolutionStack)]
+        return {stack: tuple(torch.zeros(*leading, *shape) for shape in stack.shapes[1:]) for stack in stacks}
+
+    @np.errstate(all="ignore")  # as torch does; what is not finite is dropped at the push
+    def act(self, inputs: Features, state: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
+        """It also fills `inputs.maps`."""
+        self._follow_weights()
+        size, values = self._model.actor.state_size, None
+        features, after = self._actor.step(inputs, state.numpy()[:, :size])
+        outputs = self._actor.heads["policy"](features)
+        if self._log_std is not None:
+            spreads = np.minimum(np.maximum(self._log_std, LOG_STD_RANGE[0]), LOG_STD_RANGE[1])
+            outputs = np.concatenate([outputs, spreads[None].repeat(len(outputs), 0)], 1)
+        if self._critic is self._actor or size:
+            if self._critic is not self._actor:
+                features, critic_after = self._critic.step(inputs, state.numpy()[:, size:])
+                after = np.concatenate([after, critic_after], 1)
+            values = torch.from_numpy(self._critic.heads["value"](features)[:, 0])
+        return torch.from_numpy(outputs), values, torch.from_numpy(after)
+
+    @np.errstate(all="ignore")
+    def value(self, inputs: Features, state: Tensor) -> Tensor:
+        self._follow_weights()
+        start = self._model.state_size - self._model.actor.state_size
+        features = self._critic.step(inputs, state.numpy()[:, start:])[0]
+        return torch.from_numpy(self._critic.heads["value"](features)[:, 0])
+
+    def _follow_weights(self) -> None:
+        """A model's first pull moves its weights."""
+        addresses = [parameter.data_ptr() for parameter in self._parameters]
+        if addresses != self._addresses:
+            model, self._addresses = self._model, addresses
+            self._actor = _Tower(model.actor)
+            self._critic = _Tower(model.critic) if model.critic else self._actor
+            self._log_std = _array(model.actor.log_std) if model.distribution.reals else None
+
+
+class _Tower:
+    def __init__(self, tower: Tower) -> None:
+        encoder: Any = tower.encoder
+        self._pictured = isinstance(encoder, ImageEncoder)
+        self._stacks = [_Stack(stack) for stack in encoder.images] if self._pictured else []
+        vector = encoder.vector if self._pictured else encoder.layers
+        self._vector = None if vector is None else _layer(vector)
+        self._core = _core(tower.core) if tower.core else None
+        self.heads = {name: _layer(head) for name, head in tower.heads.items()}
+
+    def step(self, inputs: Features, state: Array) -> tuple[Array, Array]:
+        branches = [
+            stack(image.numpy(), inputs.maps.get(stack.module))
+            for stack, image in zip(self._stacks, inputs.images, strict=True)
+        ]
+        if self._vector:
+            branches.append(self._vector(inputs.vector.numpy()))
+        features = _relu(sum(branches[1:], branches[0])) if self._pictured else branches[0]
+        if not self._core:
+            return features, state
+        hidden, state = self._core(features, state)
+        return features + hidden, state
+
+
+class _Stack:
+    def __init__(self, stack: ConvolutionStack) -> None:
+        self.module, self._linear, self._norm = stack, _layer(stack.linear), _layer(stack.norm)
+        self._layers = [_Convolution(*pair) for pair in zip(stack.layers, stack.shapes, strict=False)]
+
+    def __call__(self, maps: Array, kept: Sequence[Tensor] | None) -> Array:
+        for index, convolution in enumerate(self._layers):
+            shape = (len(maps), *self.module.shapes[index + 1])
+            maps = convolution(maps, kept[index].numpy() if kept else np.empty(shape, np.float32))
+        return self._norm(self._linear(maps.reshape(len(maps), -1)))
+
+
+class _Convolution:
+    """With its ReLU: each patch is gathered into a row, and one matrix product does the rest."""
+
+    def __init__(self, layer: Any, shape: tuple[int, int, int]) -> None:
+        (kernel, _), (stride, _), (rows, columns) = layer.kernel_size, layer.stride, layer.padding
+        height, width, depth = shape
+        self._weight, self._bias = _array(layer.weight).transpose(0, 2, 3, 1), _array(layer.bias)[None]
+        self._padded = (height + 2 * rows, width + 2 * columns, depth)
+        self._inside = np.s_[:, rows : rows + height, columns : columns + width]
+        # Patches are made of runs of this many neighbouring numbers, each of which is copied as one.
+        self._run = depth * math.gcd(kernel, stride, self._padded[1])
+        places = np.arange(math.prod(self._padded)).reshape(self._padded)
+        patches = sliding_window_view(places, (kernel, kernel, depth))[::stride, ::stride]
+        self._runs = patches.reshape(-1, self._run)[:, 0] // self._run
+        self._positions = patches.shape[0] * patches.shape[1]
+        self._zeros = np.zeros(self._positions * len(self._weight), np.float32)
+
+    def __call__(self, maps: Array, out: Array) -> Array:
+        """[N, height, width, channels], as is `out`."""
+        count, weight = len(maps), self._weight.reshape(len(self._weight), -1).T.copy()
+        if maps.shape[1:] != self._padded:
+            inside, maps = maps, np.zeros((count, *self._padded), np.float32)
+            maps[self._inside] = inside
+        patches = maps.reshape(count, -1, self._run).take(self._runs, 1, mode="wrap")  # the mode that checks least
+        # Picture by picture, and with nothing transposed, OpenBLAS multiplies without first copying its operands.
+        np.matmul(patches.reshape(count, self._positions, -1), weight, out.reshape(count, self._positions, -1))
+        # NumPy is several times faster along long rows, and against an array than against a number.
+        rows = out.reshape(count, -1)
+        rows += self._bias.repeat(self._positions, 0).ravel()
+        np.maximum(rows, self._zeros, out=rows)
+        return out
+
+
+def _layer(module: nn.Module) -> Layer:
+    if isinstance(module, nn.Sequential):
+        layers = [_layer(each) for each in module]
+
+        def chain(values: Array) -> Array:
+            for layer in layers:
+                values = layer(values)
+            return values
+
+        return chain
+    if isinstance(module, nn.Tanh | nn.ReLU):
+        return np.tanh if isinstance(module, nn.Tanh) else _relu
+    weight, bias = _array(module.weight), 0 if module.bias is None else _array(module.bias)
+    if isinstance(module, nn.Linear):
+        return lambda values: np.dot(values, weight.T) + bias
+    assert isinstance(module, nn.LayerNorm)
+    averaging, eps = np.full((len(weight), 1), 1 / len(weight), np.float32), module.eps
+
+    def normalise(values: Array) -> Array:
+        centred = values - np.dot(values, averaging)
+        return centred / np.sqrt(np.dot(centred * centred, averaging) + eps) * weight + bias
+
+    return normalise
+
+
+def _core(core: Core) -> Callable[[Array, Array], tuple[Array, Array]]:
+    input_weight, hidden_weight, input_bias, hidden_bias = map(_array, core.rnn.parameters())
+    width = core.rnn.hidden_size
+    first, second, third, fourth = (np.s_[:, gate * width : (gate + 1) * width] for gate in range(4))
+
+    def lstm(features: Array, state: Array) -> tuple[Array, Array]:
+        sums = _gate_sums(features, input_weight) + _gate_sums(state[first], hidden_weight) + (input_bias + hidden_bias)
+        gates = _sigmoid(sums)
+        cell = gates[second] * state[second] + gates[first] * np.tanh(sums[third])
+        hidden = gates[fourth] * np.tanh(cell)
+        return hidden, np.concatenate([hidden, cell], 1)
+
+    def gru(features: Array, state: Array) -> tuple[Array, Array]:
+        seen, recalled = np.dot(features, input_weight.T) + input_bias, np.dot(state, hidden_weight.T) + hidden_bias
+        gates = _sigmoid(seen + recalled)
+        proposal = np.tanh(seen[third] + gates[first] * recalled[third])
+        hidden = proposal + gates[second] * (state - proposal)
+        return hidden, hidden
+
+    return lstm if isinstance(core.rnn, nn.LSTM) else gru
+
+
+def _gate_sums(values: Array, weight: Array) -> Array:
+    """`values @ weight.T`, in the order for which OpenBLAS does not first copy a tall `weight`."""
+    return np.dot(weight, values.T.copy()).T
+
+
+def _sigmoid(values: Array) -> Array:
+    return 1 / (1 + np.exp(-values))
+
+
+def _relu(values: Array) -> Array:
+    return np.maximum(values, 0)
+
+
+def _array(parameter: Any) -> Array:
+    return parameter.detach().numpy()

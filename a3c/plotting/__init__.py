@@ -1,0 +1,53 @@
+"""Learning curves: `a3c.plot`, reading them, and drawing them."""
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from a3c.config.run import TARGET_WINDOW
+from a3c.errors import ConfigError, suggestion
+from a3c.plotting.curves import AXES, grouped, read_curve
+from a3c.storage.files import output_path, replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PathLike = str | os.PathLike[str]
+
+
+def plot(
+    paths: PathLike | Iterable[PathLike],
+    output: PathLike | None = None,
+    *,
+    window: int = TARGET_WINDOW,
+    by: str = "steps",
+    separate: bool = False,
+    diagnostics: bool = False,
+) -> "Figure":
+    """Draws the return, and a panel for each tracked `info` value. It needs no display.
+
+    Args:
+        paths: run folders (live, finished or killed), CSV files, or Stable-Baselines3's monitor files or folders.
+        output: a .png, .svg or .pdf file to write.
+        window: episodes in the smoothed line.
+        by: "steps", "episodes" or "time".
+        separate: a line for each run, even where runs differ only in their seed.
+        diagnostics: a sheet of losses, entropy, lag, speed and where the time went, for run folders.
+    """
+    if isinstance(window, bool) or not isinstance(window, int | np.integer) or window < 1:
+        raise ConfigError(f"window must be a whole number of episodes, at least 1, not {window!r}.")
+    if by not in AXES:
+        raise ConfigError(f"a curve cannot be drawn by {by!r}. {suggestion(str(by), AXES)}")
+    target = None if output is None else output_path(output, "picture", (".png", ".svg", ".pdf"))
+    curves = [read_curve(path, by) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if not curves:
+        raise ConfigError("there is nothing to plot. Give at least one run folder or CSV file.")
+    from a3c.plotting.drawing import draw_curves, draw_diagnostics
+
+    figure = (draw_diagnostics if diagnostics else draw_curves)(grouped(curves, separate or diagnostics), window, by)
+    if target:
+        with replacing(target) as file:
+            figure.savefig(file, format=target.suffix[1:].lower(), dpi=120)
+    return figure

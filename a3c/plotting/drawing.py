@@ -1,0 +1,149 @@
+"""The pictures: learning curves, and the sheet of diagnostics."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter
+from numpy.typing import NDArray
+
+from a3c.config.run import ACTIVITIES
+from a3c.errors import ConfigError
+from a3c.plotting.curves import Group, trailing_mean
+from a3c.plotting.tables import Table
+from a3c.storage.files import printable
+
+_MOST_POINTS, _MOST_PANELS, _BAND_POINTS = 4000, 8, 500
+_LONGEST_LABEL, _LEGEND_WIDTH = 90, 95  # in characters
+
+
+def draw_curves(groups: list[Group], window: int, by: str) -> Figure:
+    curves = [curve for group in groups for curve in group.curves]
+    names = list(dict.fromkeys(name for curve in curves for name in curve.series))[:_MOST_PANELS]
+    figure = Figure(figsize=(8, 2.6 + 2.1 * len(names)), layout="constrained")
+    grid = figure.subplots(len(names), sharex=True, squeeze=False, height_ratios=[2] + [1] * (len(names) - 1))
+    evaluated = False
+    for number, group in enumerate(groups):
+        for name, panel in zip(names, grid[:, 0], strict=True):
+            draw_series(panel, group, name, window, style(number))
+        for curve in group.curves:
+            if scores := curve.log("evaluations", ("step", "mean_return")):
+                points = curve.at(scores.numbers("step"), scores, by), scores.numbers("mean_return")
+                grid[0, 0].plot(*points, "D", color=style(number)["color"], markersize=4, markerfacecolor="white")
+                evaluated = True
+    for name, panel in zip(names, grid[:, 0], strict=True):
+        panel.set_ylabel(printable(name), parse_math=False)
+        tidy(panel, by, bottom=panel is grid[-1, 0])
+    key = [f"Line: mean of {window} episodes", "dots: episodes", *["diamonds: evaluations"] * evaluated]
+    key += ["band: worst to best seed"] * (len(curves) > len(groups))
+    grid[0, 0].set_title("; ".join(key), loc="left", fontsize=9, color="0.4")
+    add_legend(figure, groups)
+    return figure
+
+
+def draw_series(panel: Axes, group: Group, name: str, window: int, look: dict[str, Any]) -> None:
+    """Several seeds have a mean and a band as far as all of them got; past that, each has a thin line."""
+    lines = []
+    for curve in group.curves:
+        if name in curve.series:
+            known = np.isfinite(curve.series[name])
+            x, values = curve.x[known], curve.series[name][known]
+            dots = thinned(len(x), _MOST_POINTS // len(group.curves))
+            panel.plot(x[dots], values[dots], ".", color=look["color"], alpha=0.2, markersize=3, mew=0)
+            lines.append((x, trailing_mean(values, window)))
+    start, end = max((x[0] for x, _ in lines), default=0), min((x[-1] for x, _ in lines), default=0)
+    if banded := len(lines) > 1 and start < end:
+        common = np.linspace(start, end, _BAND_POINTS)
+        seeds = np.stack([np.interp(common, *line) for line in lines])
+        panel.plot(common, seeds.mean(0), **look)
+        panel.fill_between(common, seeds.min(0), seeds.max(0), color=look["color"], alpha=0.2, linewidth=0)
+    for x, smooth in lines:
+        first = int(x.searchsorted(end)) if banded else 0
+        shown = first + thinned(len(x) - first)
+        panel.plot(x[shown], smooth[shown], **look, linewidth=0.7 if banded else 1.5, marker="." * (len(x) == 1))
+
+
+def thinned(count: int, most: int = _MOST_POINTS) -> NDArray[Any]:
+    """Evenly spaced indices, the first and the last among them."""
+    return np.linspace(0, count - 1, min(count, max(most, 2))).round().astype(int)
+
+
+def style(number: int) -> dict[str, Any]:
+    return {"color": f"C{number % 10}", "linestyle": ("-", "--", ":", "-.")[number // 10 % 4]}
+
+
+def tidy(panel: Axes, by: str, bottom: bool) -> None:
+    panel.grid(alpha=0.25)
+    panel.spines[["top", "right"]].set_visible(False)
+    if by != "time":
+        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+    if bottom:
+        panel.set_xlabel("seconds" if by == "time" else by)
+
+
+def add_legend(figure: Figure, groups: list[Group]) -> None:
+    """Under the panels, where it hides no curve; the figure grows to make room."""
+    labels = [printable(group.label)[:_LONGEST_LABEL] for group in groups]
+    columns = max(1, min(len(labels), _LEGEND_WIDTH // (max(map(len, labels)) + 8)))
+    figure.set_figheight(figure.get_figheight() + 0.2 * (-(-len(labels) // columns) - 1))
+    handles = [Line2D([], [], **style(number)) for number in range(len(groups))]
+    legend = figure.legend(
+        handles, ["run"] * len(groups), loc="outside lower center", ncols=columns, fontsize=9, frameon=False
+    )
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, parse_math=False)  # set late: a leading _ would hide the entry
+
+
+_SHEET_COLUMNS = 3
+_SHARES = [f"{activity}_share" for activity in ACTIVITIES]
+_SHARE_COLOURS = ("#44546a", "#8fa3bf", "#d9a441", "#d9d9d9")
+
+
+def draw_diagnostics(groups: list[Group], window: int, by: str) -> Figure:
+    """Each group is a single run."""
+    tables = []
+    for group in groups:
+        if (table := group.curves[0].log("metrics", ("step", "updates"))) is None:
+            raise ConfigError(f"{group.label} has no rows in a metrics.csv. Diagnostics need a run folder with some.")
+        tables.append(table)
+    shown = dict.fromkeys(name for table in tables for name in table.cells)
+    names = [name for name in shown if name not in ("step", "seconds", "updates", *_SHARES)]
+    count = len(names) + 2
+    rows = -(-count // _SHEET_COLUMNS)
+    figure = Figure(figsize=(12, 0.5 + 2.3 * rows), layout="constrained")
+    first = figure.add_subplot(rows, _SHEET_COLUMNS, 1)
+    panels = [first, *(figure.add_subplot(rows, _SHEET_COLUMNS, place, sharex=first) for place in range(2, count))]
+    for number, (group, table) in enumerate(zip(groups, tables, strict=True)):
+        draw_series(first, group, "return", window, style(number))
+        x = group.curves[0].at(table.numbers("step"), table, by)
+        for name, panel in zip(names, panels[1:], strict=True):
+            if name in table.cells:
+                values = table.numbers(name, required=False)
+                known = np.flatnonzero(np.isfinite(values))
+                known = known[thinned(len(known))]
+                panel.plot(x[known], values[known], **style(number), linewidth=1, marker="." * (len(known) < 20))
+    for place, (name, panel) in enumerate(zip(["return", *names], panels, strict=True)):
+        panel.set_title(printable(name.replace("_", " ")), loc="left", fontsize=10, parse_math=False)
+        tidy(panel, by, bottom=place >= count - _SHEET_COLUMNS)
+    _draw_shares(figure.add_subplot(rows, _SHEET_COLUMNS, count), tables)
+    add_legend(figure, groups)
+    return figure
+
+
+def _draw_shares(panel: Axes, tables: list[Table]) -> None:
+    """A bar for each run, marked in its colour."""
+    left, places = np.zeros(len(tables)), np.arange(len(tables))
+    for activity, name, colour in zip(ACTIVITIES, _SHARES, _SHARE_COLOURS, strict=True):
+        columns = [table.numbers(name, required=False) if name in table.cells else np.zeros(1) for table in tables]
+        percent = np.array([100 * np.nan_to_num(column).mean() for column in columns])
+        panel.barh(places, percent, 0.6, left, color=colour, label=activity)
+        left += percent
+    panel.set_yticks(places, ["\N{BLACK CIRCLE}"] * len(tables))
+    for number, mark in enumerate(panel.get_yticklabels()):
+        mark.set_color(style(number)["color"])
+    panel.set(xlim=(0, 100), ylim=(len(tables) - 0.5, -0.5 - 0.3 * len(tables)), xlabel="%")
+    panel.set_title("where the time went", loc="left", fontsize=10)
+    panel.legend(loc="upper center", ncols=4, fontsize=8, frameon=False, columnspacing=1, handlelength=1)
+    panel.spines[["top", "right"]].set_visible(False)

@@ -1,1 +1,0 @@
-"""The run folder: logs, checkpoints and curves; and the terminal."""

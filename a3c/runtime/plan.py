@@ -1,0 +1,56 @@
+"""What every child of a run is told."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from a3c.agents.base import Agent, agent_of
+from a3c.config.run import Run
+from a3c.envs.source import EnvSource
+from a3c.networks.spec import ModelSpec
+from a3c.runtime.launcher import Traits
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Slots are numbered workers first, then learners, the evaluator last."""
+
+    run: Run  # with no unset field; callbacks and loggers stay with the caller
+    spec: ModelSpec
+    source: EnvSource
+    eval_source: EnvSource
+    traits: Traits
+    cores: int  # that workers may use, here or on a cluster
+    first_step: int = 0  # where this run, or this resume of it, began
+    replay_rows: int = 0  # that a resume brought back
+
+    @functools.cached_property
+    def agent(self) -> Agent[Any]:
+        return agent_of(self.spec, self.run.worker)
+
+    @property
+    def workers(self) -> int:
+        return self.run.workers
+
+    @property
+    def learners(self) -> int:
+        return self.agent.learners
+
+    @property
+    def evaluator(self) -> int:
+        return self.workers + self.learners
+
+    @property
+    def envs(self) -> int:
+        return self.workers * self.run.envs_per_worker
+
+    def name(self, slot: int) -> str:
+        if self.workers <= slot < self.evaluator:
+            return f"learner {slot - self.workers}"
+        return "the evaluator" if slot == self.evaluator else f"worker {slot}"
+
+    def seeds(self, slot: int, life: int) -> np.random.SeedSequence:
+        """Distinct for each restart and resume, which would otherwise replay the same episodes."""
+        return np.random.SeedSequence(self.run.seed, spawn_key=(slot, life, self.first_step))

@@ -1,0 +1,63 @@
+"""What a run says when it ends."""
+
+from a3c.loggers import Progress
+from a3c.runtime.launcher import Metrics
+from a3c.runtime.plan import Plan
+from a3c.runtime.stats import time_shares
+from a3c.storage.files import duration
+from a3c.storage.run_folder import RunFolder
+
+_REASONS = {
+    "target": "Reached the target",
+    "stopped": "Stopped on request",
+    "interrupted": "Interrupted",
+    "error": "Failed",
+}
+
+
+def advice(plan: Plan, spent: Metrics) -> str | None:
+    """The one setting that limits the speed, if one does."""
+    run, shares, seconds = plan.run, time_shares(spent), spent.seconds.get("sampling", 0)
+    if seconds < run.workers or not plan.traits.concurrent:
+        return None
+    cores = plan.cores
+    busy_cores = spent.seconds["cpu"] / seconds * run.workers
+    if spent.seconds["held_back"] > 0.25 * seconds:
+        if plan.learners:
+            return (
+                "The learners are the limit, and the envs slowed down for them: lower updates_per_step or batch_size, "
+                "add learners, or set free_running=True."
+            )
+        return "Workers waited for the logs to be written: put run_dir on a faster disk."
+    # Idle cores alone prove nothing: other programs may have taken them.
+    if spent.seconds["env"] > 0.75 * seconds and busy_cores < 0.5 * min(cores, run.workers):
+        if run.env_threads or run.envs_per_worker == 1:
+            return "The envs mostly wait: with env_threads=True, raise envs_per_worker to overlap more of them."
+        return "The envs mostly wait, one after another: env_threads=True overlaps their waits."
+    if plan.evaluator < cores:
+        return f"Only {plan.evaluator} of {cores} cores had a worker: raise workers."
+    if shares["acting"] > 0.4 and run.envs_per_worker < 8:
+        return "Acting on small batches took much of the time: raise envs_per_worker."
+    return None
+
+
+def closing_lines(reason: str, progress: Progress, plan: Plan, spent: Metrics, folder: RunFolder) -> list[str]:
+    headline = _REASONS.get(reason, f"Reached the limit on {reason}")
+    headline += f" after {progress.steps:,} steps and {progress.episodes:,} episodes, in {duration(progress.seconds)}."
+    if progress.mean_return is not None:
+        headline += f" Mean return of the last {len(progress.recent_returns)}: {progress.mean_return:.4g}."
+    if progress.evaluation_return is not None:
+        headline += f" Last evaluation: {progress.evaluation_return:.4g}."
+    lines = [headline]
+    if shares := time_shares(spent):
+        lines.append("Time: " + ", ".join(f"{activity} {share:.0%}" for activity, share in shares.items()) + ".")
+    if tip := advice(plan, spent):
+        lines.append(f"Advice: {tip}")
+    if progress.restarts:
+        lines.append(f"Restarts: {progress.restarts}, described in {folder.path / 'faults.log'}")
+    if (folder.path / "curve.png").exists():
+        lines.append(f"Curve: {folder.path / 'curve.png'}")
+    lines.append(f"Checkpoint: {folder.best if folder.best.exists() else folder.latest}")
+    if reason == "interrupted":
+        lines.append(f"Continue with: a3c resume {folder.path}")
+    return lines

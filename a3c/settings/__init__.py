@@ -1,1 +1,0 @@
-"""Frozen configs and presets. Nothing here imports torch, so mistakes are answered at once."""

@@ -1,0 +1,103 @@
+"""The run folder: where its files are, and who may write to it."""
+
+import itertools
+import json
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from a3c.config.run import ALWAYS_SET
+from a3c.errors import ConfigError
+from a3c.storage.files import PARTIAL, replacing, writing
+
+FORMAT = 1
+_SECTIONS = {
+    "env": ("name", "id", "kwargs", "atari"),
+    "run": ALWAYS_SET,
+    "model": ("interface", "algorithm", "network", "convolutions"),
+}
+_OWN_FILES = ("config.json", "episodes.csv", "evaluations.csv", "metrics.csv", "summary.json", "checkpoints/*.pt")
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.checkpoints = self.path / "checkpoints"
+        self.latest, self.best = self.checkpoints / "latest.pt", self.checkpoints / "best.pt"
+        self.replay = self.checkpoints / "replay.npz"
+        # The system drops this lock when its process dies, so a killed run never blocks its own resume.
+        self._lock = filelock.FileLock(self.path / ".lock", thread_local=False)
+
+    @classmethod
+    def fresh(cls, env_name: str, algorithm: str) -> "RunFolder":
+        """A folder under runs/ that no other run has."""
+        name = re.sub(r"[^\w.-]+", "-", env_name).strip(".-") or "env"
+        stem = f"{name}-{algorithm}-{time.strftime('%Y%m%d-%H%M%S')}"
+        with writing(Path("runs")):
+            Path("runs").mkdir(exist_ok=True)
+            for number in itertools.count(1):
+                path = Path("runs", stem if number == 1 else f"{stem}-{number}")
+                try:
+                    path.mkdir()
+                except FileExistsError:
+                    continue
+                break
+        return cls(path)
+
+    def require_unused(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise ConfigError(f"run_dir {self.path} is a file. Give a folder.")
+        for pattern in _OWN_FILES:
+            for found in self.path.glob(pattern):
+                raise ConfigError(
+                    f"{self.path} already holds a run ({found.name} is there). Continue it with "
+                    f"`a3c resume {self.path}` or a3c.resume, or choose another run_dir."
+                )
+
+    def claim(self) -> None:
+        """Makes this process the folder's only writer, until `release`."""
+        with writing(self.path):
+            self.checkpoints.mkdir(parents=True, exist_ok=True)
+            try:
+                self._lock.acquire(timeout=0)
+            except filelock.Timeout:
+                raise ConfigError(
+                    f"{self.path} is in use by a live run. Stop it before you resume it, or choose another run_dir."
+                ) from None
+            for folder in (self.path, self.checkpoints):
+                for leftover in folder.glob(f".*{PARTIAL}"):
+                    leftover.unlink(missing_ok=True)
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def write_json(self, name: str, content: dict[str, Any]) -> None:
+        with replacing(self.path / name) as file:
+            file.write(json.dumps(content, indent=2).encode() + b"\n")
+
+    def read_config(self) -> dict[str, Any]:
+        path = self.path / "config.json"
+        try:
+            config = json.loads(path.read_bytes())
+        except OSError:
+            raise ConfigError(f"{self.path} holds no run: it has no readable config.json. Give a run folder.") from None
+        except ValueError as error:
+            raise ConfigError(f"{path} is not valid JSON ({error}). Correct or restore it.") from None
+        return checked_config(config, path)
+
+
+def checked_config(config: Any, path: Path) -> dict[str, Any]:
+    version = config.get("format") if isinstance(config, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise ConfigError(f"{path.parent} has format {version}, newer than this a3c's {FORMAT}. Upgrade a3c.")
+    if not isinstance(version, int):
+        raise ConfigError(f"{path} is not the config of an a3c run. Give a run folder.")
+    for name, keys in _SECTIONS.items():
+        section = config.get(name)
+        for key in keys:
+            if not isinstance(section, dict) or key not in section or (name != "env" and section[key] is None):
+                raise ConfigError(f"{path} has lost its {name}.{key}. Restore it; give changes to resume instead.")
+    return config

@@ -1,1 +1,0 @@
-"""`a3c sweep`: many seeds and settings, through Ray Tune."""
