@@ -7,7 +7,6 @@ import json
 import multiprocessing
 import os
 import platform
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -89,11 +88,12 @@ def evaluate_on_all_cores(run_dir: Path, episodes: int) -> float:
     return sum(sum(json.loads(player.communicate()[0])["returns"]) for player in players) / episodes
 
 
-def keep_logs(run_dir: Path, place: Path) -> None:
-    """All that a curve is drawn from."""
-    place.mkdir(parents=True, exist_ok=True)
-    for name in ("config.json", "episodes.csv", "evaluations.csv", "summary.json"):
-        shutil.copy(run_dir / name, place)
+def keep_curve(run_dir: Path, seed: int, path: Path) -> None:
+    """Adds a run to a data file, as plots/ has them."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        file.write("" if file.tell() else "seed,step,return\n")
+        file.writelines(f"{seed},{row['step']:.0f},{row['return']:g}\n" for row in episodes(run_dir))
 
 
 def verdict(what: str, met: bool) -> bool:

@@ -34,7 +34,7 @@ def main(games: tuple[str, ...] = tuple(_GOALS), seed: int = 201, keep: Path | N
             line = f"{game}: the last 100 games average {score:.1f}, against {chance:.1f}: {score / chance:.1f} times"
             results.append(measure.verdict(f"{line} (at least {_GOALS[game]})", score >= _GOALS[game] * chance))
             if keep:
-                measure.keep_logs(run, keep / game)
+                measure.keep_curve(run, seed, keep / f"{game}.csv")
     sys.exit(not all(results))
 
 

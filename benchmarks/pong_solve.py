@@ -29,7 +29,7 @@ def main(
     Args:
         sticky: play ALE/Pong-v5, where a quarter of the frames repeat the action before.
         command: in place of run_pong.py; an installed `a3c train PongNoFrameskip-v4`, say.
-        keep: a folder that receives each seed's logs.
+        keep: a CSV file that receives each seed's curve.
     """
     words = [sys.executable, str(measure.ROOT / "run_pong.py")]
     if sticky or command:
@@ -51,7 +51,7 @@ def main(
             )
             results.append(measure.verdict(line, summary["stop_reason"] == "target" and reloaded >= 16))
             if keep:
-                measure.keep_logs(folder, keep / folder)
+                measure.keep_curve(folder, seed, keep)
     if not (workers or sticky):
         median, most = statistics.median(costs), _MOST_COST[algorithm]
         results.append(measure.verdict(f"the median cost is {median:.2f}M (at most {most}M)", median <= most))

@@ -23,5 +23,5 @@ def in_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def no_closing_curve(request, monkeypatch):
     """Drawing it takes longer than most of the tests' runs do."""
-    if request.path.stem not in ("test_api", "test_curves", "test_docs", "test_real_world_envs"):
+    if request.path.stem not in ("test_trainer", "test_commands", "test_curves", "test_docs", "test_real_world_envs"):
         monkeypatch.setattr("a3c.runtime.recorder.plot", lambda *_: None)

@@ -135,3 +135,8 @@ class WithSimulator(Faulty):
             with open("simulators", "a") as pids:
                 print(self.simulator.pid, file=pids)
         return super().reset(seed=seed)
+
+
+def offset_cartpole():
+    space = gym.spaces.Box(-np.inf, np.inf, (4,), np.float32)
+    return gym.wrappers.TransformObservation(gym.make("CartPole-v1"), lambda x: x + np.float32(1000), space)

@@ -18,7 +18,7 @@ import a3c
 from a3c.config.algorithms import ALGORITHMS
 from a3c.planning import NewRun
 from a3c.runtime import process_state
-from a3c.runtime.worker import Learner, Worker
+from a3c.runtime.worker import TrainingTask
 
 ROOT = Path(__file__).parents[1]
 QUICK = {"seed": 1, "workers": 1, "eval_every": None, "quiet": True}
@@ -44,8 +44,8 @@ def bare_worker(env, algorithm="a3c", **settings):
     messages = []
     setup.folder.release()
     outbox = SimpleNamespace(send=messages.append, full=False)
-    with process_state.preserved(), contextlib.closing(Worker(setup.plan, 0, 0, setup.shared, outbox)) as worker:
-        yield SimpleNamespace(turn=worker.turn, algorithm=worker._algorithm, setup=setup, messages=messages)
+    with process_state.preserved(), contextlib.closing(TrainingTask(setup.plan, 0, 0, setup.shared, outbox)) as worker:
+        yield SimpleNamespace(turn=worker.turn, loop=worker.loop, setup=setup, messages=messages)
 
 
 def rows(run_dir, name="episodes"):
@@ -126,7 +126,25 @@ def bare_learner(env, algorithm):
         for _ in range(algorithm.warmup_steps):
             worker.turn()
         setup, outbox = worker.setup, SimpleNamespace(send=id, full=False)
-        learner = Learner(setup.plan, 1, 0, setup.shared, outbox)
+        learner = TrainingTask(setup.plan, 1, 0, setup.shared, outbox).loop
         drawn = setup.shared.replay.sample(algorithm.batch_size, np.random.default_rng(0))
         batch = learner._transitions.batch(drawn, 0.9, "raw", torch.device("cpu"))
-        yield SimpleNamespace(algorithm=learner._algorithm, batch=batch)
+        yield SimpleNamespace(loop=learner, batch=batch)
+
+
+def spy_on_gradients(worker):
+    """A list that receives the gradients of each push, by name."""
+    seen, store, model = [], worker.loop.store, worker.loop.model
+    push = store.push
+
+    def spying(local, part, *arguments):
+        if part == "actor":
+            seen.append({name: parameter.grad.clone() for name, parameter in model.named_parameters()})
+        return push(local, part, *arguments)
+
+    store.push = spying
+    return seen
+
+
+def collect(loop):
+    return loop.collector.collect(loop.worker.choose)

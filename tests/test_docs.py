@@ -14,7 +14,7 @@ from a3c.config.algorithms import ALGORITHMS
 from a3c.config.run import Run
 
 PAGES = {page.name: page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
-WHOLE_PROGRAMS = {"README.md": "0 capped", "environments.md": "delivered: True", "own-worker.md": "slope: 3.0"}
+WHOLE_PROGRAMS = {"README.md": "0 capped", "environments.md": "delivered: True", "extending.md": "slope: 3.0"}
 
 
 def blocks(page):
@@ -41,16 +41,18 @@ def in_miniature(monkeypatch):
     Path("my_env.py").write_text("import gymnasium\ndef make_env(): return gymnasium.make('CartPole-v1').unwrapped")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
 def test_the_pages_examples_run(page, in_miniature):
+    names = {"a3c": a3c, "env": Dial, "make_env": Dial}
     for language, text in blocks(page):
         if language == "toml":
             Path(text.split()[1]).write_text(text)
-        elif language == "python" and page in WHOLE_PROGRAMS:
+        elif language == "python" and page in WHOLE_PROGRAMS and re.search(r"\n(    )?print.*\n$", text):
             Path("example.py").write_text(text)
             assert run_python("example.py").splitlines()[-1].endswith(WHOLE_PROGRAMS[page])
         elif language == "python":
-            exec(text, {"a3c": a3c, "env": Dial, "make_env": Dial})
+            exec(text, names)
         else:
             for line in re.findall(r"^a3c (.*)", text, re.MULTILINE):
                 if line.startswith("sweep"):

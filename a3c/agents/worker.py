@@ -29,6 +29,8 @@ class Worker:
 
     def choose(self, outputs: Tensor) -> Tensor:
         """Actions [B, width], from logits, then means, then log standard deviations, [B, ...]."""
+        if outputs.is_cpu:
+            return torch.from_numpy(self.__sample(outputs.numpy()))
         return torch.from_numpy(self.__sample(outputs.cpu().numpy())).to(outputs.device)
 
     def prepare(self, rollout: Rollout) -> Rollout:

@@ -67,7 +67,7 @@ class Settings:
         for name, value in self.values().items():
             if name not in built_in:
                 self._check_own(name, value)
-            elif value is not None or built_in[name].default is not None:
+            else:
                 value = _coerce(name, value, self.hints()[name])
                 for item in value if isinstance(value, tuple) else (value,):
                     if isinstance(item, int | float):
@@ -84,9 +84,9 @@ class Settings:
     @classmethod
     @functools.cache
     def hints(cls) -> dict[str, Any]:
-        """The type of each built-in field."""
-        hints = typing.get_type_hints(cls._built_in())
-        return {name: hints[name] for name in cls._built_in().names()}
+        """What each built-in field may be given."""
+        hints, fields = typing.get_type_hints(cls._built_in()), dataclasses.fields(cls._built_in())
+        return {f.name: hints[f.name] | None if f.default is None else hints[f.name] for f in fields}
 
     def values(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.names()}

@@ -111,7 +111,7 @@ class Actor:
         monitor.stepped(envs.count)
         self._returns = self.gamma * self._returns + envs.rewards
         self._updater.note(envs.timestep.observation, envs.rewards, self._returns)
-        self.ended = np.flatnonzero(envs.terminated | envs.truncated).tolist()
+        self.ended = (envs.terminated | envs.truncated).nonzero()[0].tolist()
         for row in self.ended:
             monitor.episode(*envs.episode(row))
             self._returns[row] = 0

@@ -55,7 +55,7 @@ def single_steps(rollout: Rollout) -> Rollout:
 
 def rewards_with_time_limits(rollout: Rollout, gamma: float) -> Tensor:
     """With gamma * V(final observation) added at each time limit, after which every end is just a discount of 0."""
-    if not rollout.truncated.any():
+    if not rollout.truncated.cpu().numpy().any():
         return rollout.rewards
     rewards, exact = rollout.rewards.cpu().numpy(), rollout._exact_rewards
     rewards = np.where(rewards == exact.astype(np.float32), exact, rewards)  # the sum is rounded only once
@@ -156,7 +156,8 @@ class Collector:
         )
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
-        return torch.from_numpy(array.copy() if self._unpacker else array).to(self._actor.device)
+        tensor = torch.from_numpy(array.copy() if self._unpacker else array)
+        return tensor if self._state.is_cpu else tensor.to(self._state.device)
 
     def _seen(self, features: Features) -> dict[str, Any]:
         if not (self._unpacker and self._next_features):

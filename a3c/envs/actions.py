@@ -22,6 +22,7 @@ class ActionCodec:
         self._description = description
         self.leaves = leaves(description, "action")
         self._choices = [leaf for leaf in self.leaves if leaf.kind != "Box"]
+        self._starts = {leaf.path: leaf.low.ravel().astype(np.int64) for leaf in self._choices}
         self.counts = [count for leaf in self._choices for count in leaf.counts]
         self.choices, self.options = len(self.counts), sum(self.counts)
         self.reals = sum(leaf.size for leaf in self.leaves if leaf.kind == "Box")
@@ -52,7 +53,7 @@ class ActionCodec:
             if leaf.kind == "Box":
                 batch = self.boxes[leaf.path].decode(actions[:, span])
             else:
-                batch = (actions[:, span].astype(np.int64) + leaf.low.ravel().astype(np.int64)).astype(leaf.dtype)
+                batch = (actions[:, span].astype(np.int64) + self._starts[leaf.path]).astype(leaf.dtype, copy=False)
             batch = batch.reshape(len(actions), *leaf.shape)
             columns.append(batch.tolist() if leaf.kind == "Discrete" else [batch[i, ...] for i in range(len(batch))])
         if "parts" not in self._description:

@@ -65,9 +65,10 @@ class EnvBatch:
     def receive(self) -> list[int]:
         """The rows that have made their step: at least one of those that were sent, and here all of them."""
         sent, self._sent = self._sent, {}
+        step, beat = self._step, self._beat
         for row, action in sent.items():
-            self._step(row, action)
-            self._beat()
+            step(row, action)
+            beat()
         return list(sent)
 
     def reset(self, rows: Sequence[int]) -> None:
@@ -103,7 +104,8 @@ class EnvBatch:
             self.timestep.see(row, observation, handle.mask(), terminated or truncated)
         except EnvError as error:
             raise handle.located(error) from None
-        self._track(row, handle.info)
+        if self._info_keys:
+            self._track(row, handle.info)
 
     def _reset(self, row: int) -> None:
         handle = self._handles[row]

@@ -54,7 +54,9 @@ class ObservationPart:
                 f"{leaf.path} has shape {array.shape}, but its space declares {leaf.shape}. "
                 "Correct the one or the other."
             )
-        return (array if self.axes is None else array.transpose(self.axes)).reshape(self.shape)
+        if self.axes is not None:
+            return array.transpose(self.axes).reshape(self.shape)
+        return array if array.shape == self.shape else array.reshape(self.shape)
 
     def fault(self, batch: NDArray[Any]) -> tuple[int, str] | None:
         """The first row of `batch` that holds an impossible value, and what is wrong with it."""
@@ -141,8 +143,8 @@ class TimeStep:
 
     def see(self, row: int, observation: Any, mask: Any, last: bool = False) -> None:
         """Writes what an env gave. Nobody acts on an episode's `last` observation, so its mask may be anything."""
-        for part, batch in zip(self.parts, self.observation, strict=True):
-            batch[row] = part.read(observation)
+        for index, part in enumerate(self.parts):
+            self.observation[index][row] = part.read(observation)
         if mask is not None and self.codec.choices:
             self.masked = True
             try:

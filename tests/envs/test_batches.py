@@ -1,0 +1,85 @@
+import contextlib
+import threading
+
+import numpy as np
+import pytest
+import torch
+from fakes import Clock
+from gymnasium.spaces import Box, Discrete, Tuple
+from hypothesis import strategies as st
+from support import bare_worker, collect
+
+import a3c
+from a3c.envs.actions import ActionCodec
+from a3c.envs.batch import AtariBatch, EnvBatch, ThreadedBatch
+from a3c.envs.handle import probe
+from a3c.envs.observations import TimeStep, observation_parts
+from a3c.envs.source import EnvSource
+from a3c.runtime.launcher import Episode
+
+pictures = st.builds(
+    lambda *shape: Box(0, 255, shape, np.uint8), st.integers(3, 70), st.integers(3, 70), st.integers(1, 3)
+)
+observations = st.lists(pictures | st.sampled_from([Box(-1, 1, (3,)), Discrete(4)]), min_size=1, max_size=3).map(Tuple)
+actions = st.sampled_from([Discrete(3), Box(-1, 1, (2,)), Tuple([Discrete(2), Box(-1, 1, (1,))])])
+networks = st.builds(
+    a3c.Network,
+    core=st.sampled_from([None, "lstm", "gru"]),
+    previous_action=st.booleans(),
+    previous_observation=st.booleans(),
+    hidden_size=st.just(8),
+    layers=st.integers(1, 2),
+    activation=st.sampled_from(["tanh", "relu"]),
+    separate_critic=st.booleans(),
+    image_layout=st.just("channels_last"),
+)
+
+
+@pytest.mark.slow
+def test_a_batch_of_atari_games_equals_the_same_games_one_by_one(monkeypatch):
+    monkeypatch.setattr("a3c.envs.batch._ATARI_GROUP", 2)
+
+    def play(threads):
+        settings = {"envs_per_worker": 3, "info_keys": ["lives"], "env_kwargs": {"max_num_frames_per_episode": 400}}
+        with bare_worker("ALE/Breakout-v5", a3c.A3C(rollout_length=120), env_threads=threads, **settings) as worker:
+            worker.loop.store.pull(worker.loop.model)
+            rollout = collect(worker.loop)
+            assert isinstance(worker.loop.collector._actor.envs, AtariBatch) != threads
+        games = [(each.total_reward, each.length, each.info) for each in worker.messages if isinstance(each, Episode)]
+        return games, (rollout._features.images, rollout.first, rollout.rewards, rollout.discounts)
+
+    (games, together), (same_games, apart) = play(False), play(True)
+    assert games == same_games and len(games) == 3
+    torch.testing.assert_close(together, apart, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("kind", [EnvBatch, ThreadedBatch, AtariBatch])
+def test_only_the_rows_that_were_sent_an_action_make_a_step(kind):
+    source = EnvSource.of("PongNoFrameskip-v4" if kind is AtariBatch else Clock)
+    with contextlib.closing(batch_of(kind, source, 3)) as batch:
+        batch.send(np.ones((2, 1), np.float32), [2, 0])
+        received = batch.receive()
+        received += batch.receive() if len(received) < 2 else []
+        assert sorted(received) == [0, 2] and [batch.episode(row)[1] for row in range(3)] == [1, 0, 1]
+        assert batch.timestep.first.tolist() == [False, True, False]
+
+
+def test_threads_hand_over_the_rows_that_are_ready_while_another_waits():
+    gate = threading.Event()
+
+    class Held(Clock):
+        def step(self, action):
+            assert self.index or gate.wait(20)
+            return super().step(action)
+
+    with contextlib.closing(batch_of(ThreadedBatch, EnvSource.of(Held), 2)) as batch:
+        batch.send(np.ones((2, 1), np.float32))
+        assert batch.receive() == [1]
+        gate.set()
+        assert batch.receive() == [0]
+
+
+def batch_of(kind, source, count):
+    interface = probe(source)[0]
+    timestep = TimeStep.blank(observation_parts(interface.observation, "auto"), ActionCodec(interface.action), count)
+    return kind(source, timestep, dict(enumerate(range(count))), (), lambda: None)

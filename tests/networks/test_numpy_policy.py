@@ -1,0 +1,83 @@
+import copy
+import dataclasses
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from fakes import Clock, Spaces
+from gymnasium.spaces import Box, Dict, Discrete, Tuple
+from hypothesis import given
+from hypothesis import strategies as st
+from support import bare_worker, collect, spy_on_gradients, train_inline
+
+import a3c
+from a3c.agents.base import agent_of
+from a3c.envs.spaces import EnvInterface, describe
+from a3c.networks.numpy_policy import NumpyPolicy
+from a3c.networks.spec import ModelSpec
+
+pictures = st.builds(
+    lambda *shape: Box(0, 255, shape, np.uint8), st.integers(3, 70), st.integers(3, 70), st.integers(1, 3)
+)
+observations = st.lists(pictures | st.sampled_from([Box(-1, 1, (3,)), Discrete(4)]), min_size=1, max_size=3).map(Tuple)
+actions = st.sampled_from([Discrete(3), Box(-1, 1, (2,)), Tuple([Discrete(2), Box(-1, 1, (1,))])])
+networks = st.builds(
+    a3c.Network,
+    core=st.sampled_from([None, "lstm", "gru"]),
+    previous_action=st.booleans(),
+    previous_observation=st.booleans(),
+    hidden_size=st.just(8),
+    layers=st.integers(1, 2),
+    activation=st.sampled_from(["tanh", "relu"]),
+    separate_critic=st.booleans(),
+    image_layout=st.just("channels_last"),
+)
+
+
+@pytest.mark.slow
+@given(observations, actions, networks, st.integers(1, 4))
+def test_the_numpy_step_equals_the_modules(observation, action, network, count):
+    interface = EnvInterface(describe(observation, "observation"), describe(action, "action"), False, None)
+    spec = ModelSpec.of(interface, a3c.A3C(), network)
+    model = agent_of(spec).model()
+    numpy_policy = NumpyPolicy(model)
+    inputs, state = spec.preprocessor().empty(count).map(torch.randn_like), torch.randn(count, model.state_size)
+    for moved in (False, True, False):
+        for name, parameter in model.named_parameters():
+            if moved:
+                parameter.data = parameter.data.clone()
+            parameter.data += torch.randn_like(parameter) * (5 if "log_std" in name else 0.1)
+        with torch.no_grad():
+            expected = *model.act(inputs, state), model.value(inputs, state)
+        found = *numpy_policy.act(inputs, state), numpy_policy.value(inputs, state)
+        torch.testing.assert_close(found, expected, atol=2e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("core", "separate_critic"), [("lstm", False), ("gru", True), (None, True)])
+def test_the_maps_that_acting_left_give_the_gradient_of_a_whole_forward_pass(core, separate_critic):
+    seen = Dict(even=Box(0, 255, (40, 40, 1), np.uint8), padded=Box(0, 255, (27, 34, 3), np.uint8))
+    network = a3c.Network(core=core, separate_critic=separate_critic, hidden_size=16)
+    config = a3c.A3C(rollout_length=6, normalize_advantages=False, learning_rate=0.01)
+    with bare_worker(lambda: Spaces(seen, pay=float), config, network=network, envs_per_worker=3) as worker:
+        loop, gradients = worker.loop, spy_on_gradients(worker)
+        worker.turn()
+        loop.store.pull(loop.model)
+        rollout = collect(loop)
+        assert len(rollout._features.maps) == 2
+        loop.learn(rollout)
+        loop.learn(dataclasses.replace(rollout, _features=rollout._features._replace(maps={})))
+    assert all(gradient.any() for name, gradient in gradients[1].items() if "convolutions" in name)
+    torch.testing.assert_close(gradients[1], gradients[2], atol=1e-5, rtol=1e-3)
+
+
+def test_ppo_keeps_no_maps_since_its_weights_move():
+    with bare_worker(lambda: Spaces(Box(0, 255, (24, 24, 1), np.uint8)), a3c.PPO(rollout_length=2)) as worker:
+        assert not collect(worker.loop)._features.maps
+
+
+def test_a_policy_that_has_acted_can_be_copied():
+    policy = train_inline(Clock, steps=200).policy
+    expected = policy.probabilities([0, 1])
+    for twin in (copy.deepcopy(policy), pickle.loads(pickle.dumps(policy))):
+        assert twin.probabilities([0, 1]).tolist() == expected.tolist()

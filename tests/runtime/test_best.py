@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from fakes import Clock, offset_cartpole
+from support import (
+    checkpoint,
+    column,
+    read_json,
+    rows,
+    run_python,
+    train_inline,
+    train_spawned,
+)
+
+import a3c
+from a3c.runtime.supervisor import Supervisor
+
+
+@pytest.mark.slow
+def test_best_is_the_snapshot_that_was_evaluated():
+    result = train_spawned(offset_cartpole, a3c.A3C(learning_rate=3e-3), steps=25_000, eval_every=4000, eval_episodes=3)
+    score = checkpoint(result.run_dir, "best")["evaluation"]
+    means = column(result.run_dir, "mean_return", "evaluations")
+    assert score["mean_return"] == max(means) > 50
+    code = (
+        "import a3c, sys, fakes\n"
+        f"print(a3c.evaluate(a3c.load(sys.argv[1]), fakes.offset_cartpole, episodes=3, seed={score['seed']}).returns)"
+    )
+    assert run_python("-c", code, result.run_dir).strip() == str(score["returns"])
+    assert column(result.run_dir, "step", "evaluations")[-1] == result.steps
+
+
+class SecondNeverEnds(Clock):
+    episodes = 0
+
+    def reset(self, *, seed=None, options=None):
+        self.episodes += 1
+        self.length = 5 if self.episodes == 1 else np.inf
+        return super().reset(seed=seed)
+
+
+@pytest.mark.slow
+def test_an_endless_evaluation_is_capped_flagged_and_never_best():
+    result = train_spawned(SecondNeverEnds, steps=1000, eval_every="auto")
+    assert result.stop_reason == "steps" and any("cut short" in note for note in result.notes)
+    assert [row["capped"] for row in rows(result.run_dir, "evaluations")] == ["1"]
+    assert not (result.run_dir / "checkpoints/best.pt").exists()
+    report = a3c.evaluate(result.policy, episodes=3, max_steps=50)
+    assert (report.lengths, report.capped) == ([5, 50, 50], 2)
+
+
+@pytest.mark.slow
+def test_final_weights_that_miss_the_target_give_way_to_those_that_earned_it(monkeypatch):
+    settings = {"target_return": 9.9, "eval_every": 10**9, "eval_episodes": 2, "envs_per_worker": 2}
+    config, wind_down = a3c.A3C(learning_rate=3e-4), Supervisor._wind_down
+
+    def spoil_then_wind_down(self):
+        for optimizer in self._setup.shared.store._optimizers.values():
+            optimizer._weights.zero_()  # greedy play then takes action 0, which pays nothing
+        wind_down(self)
+
+    monkeypatch.setattr(Supervisor, "_wind_down", spoil_then_wind_down)
+    result = train_inline(Clock, config, **settings)
+    assert result.stop_reason == "target" and column(result.run_dir, "mean_return", "evaluations") == [0]
+    assert a3c.evaluate(result.policy, episodes=2).mean == read_json(result.run_dir, "summary")["best_evaluation"] == 10
+    assert f"step {checkpoint(result.run_dir, 'best')['steps']:,} scored 10" in result.notes[0]
+
+
+class Unpaid(Clock):
+    def reward(self, action):
+        return -1.0
+
+
+def test_an_earlier_snapshot_that_only_ties_does_not_replace_the_final_weights():
+    settings = {"target_return": 0, "eval_every": 10**9, "eval_episodes": 1, "envs_per_worker": 1}
+    result = train_inline(lambda: Clock(200), eval_env=Unpaid, **settings)
+    assert result.stop_reason == "target" and column(result.run_dir, "mean_return", "evaluations") == [-10]
+    assert checkpoint(result.run_dir, "best")["steps"] == result.steps and not result.notes
