@@ -32,4 +32,4 @@ class A3CAgent(OnPolicyAgent[A3C]):
 
     @property
     def pulls_while_learning(self) -> bool:
-        return bool(self.config.pull_before_learning)
+        return self.config.pull_before_learning

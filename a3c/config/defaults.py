@@ -173,6 +173,8 @@ _PRESETS: dict[str, dict[str, Values]] = {
     },
     "Taxi-v4": {"all": {**_FULLY_OBSERVED, "steps": 200_000}},
 }
+# For a stored run that lacks a setting: the value that gives the behaviour from before there was one.
+FORMERLY: Values = {"noise_color": 0.0, "pull_before_learning": False}
 _MOST_LEARNERS = 2  # by default: more have not been measured
 _FEW_WORKERS, _SEVERAL_WORKERS = 2, 11  # past 11, A3C's Atari defaults have no momentum left either
 _ENOUGH_ATARI_ENVS, _FEWEST_ATARI_ENVS = 64, 4  # in all, and in a worker

@@ -7,6 +7,7 @@ from typing import Any
 
 from a3c.config.algorithms import ALGORITHMS, Algorithm
 from a3c.config.base import require_code
+from a3c.config.defaults import FORMERLY
 from a3c.config.run import Network
 from a3c.envs.actions import ActionCodec
 from a3c.envs.observations import observation_parts
@@ -67,7 +68,7 @@ class ModelSpec:
         algorithm = dict(data["algorithm"])
         return cls(
             EnvInterface(**data["interface"]),
-            ALGORITHMS[algorithm.pop("name")].from_data(algorithm),
+            ALGORITHMS[algorithm.pop("name")].from_data(algorithm).filled(FORMERLY),
             Network.from_data(data["network"] | code),
             data["convolutions"],
         )

@@ -28,7 +28,10 @@ def test_a_subclass_that_changes_nothing_trains_as_the_built_in_worker(algorithm
 def test_the_rewards_that_prepare_returns_are_those_that_are_learned(algorithm, base):
     contrary = worker_with(base, prepare=lambda self, rollout: replace(rollout, rewards=-rollout.rewards.double()))
     assert (
-        a3c.evaluate(train_inline(Clock, ALGORITHMS[algorithm](gamma=0), worker=contrary, steps=4000).policy).mean == 0
+        a3c.evaluate(
+            train_inline(Clock, ALGORITHMS[algorithm](gamma=0, learning_rate=0.01), worker=contrary, steps=4000).policy
+        ).mean
+        == 0
     )
 
 

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from hypothesis import given
 from hypothesis import strategies as st
-from support import bare_worker, checkpoint, collect, train_inline
+from support import bare_worker, checkpoint, collect, light, train_inline
 from torch.distributions import Categorical, Normal
 
 import a3c
