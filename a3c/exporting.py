@@ -19,12 +19,13 @@ from torch import Tensor, nn
 
 import a3c
 from a3c.config.run import CODE
+from a3c.envs.observations import mask_parts
 from a3c.envs.spaces import Leaf
 from a3c.errors import ConfigError, require_extra
+from a3c.files import output_path, replacing
 from a3c.networks.preprocessor import IMAGE_CLIP, VECTOR_CLIP, Features, Preprocessor
 from a3c.networks.spec import Model, ModelSpec
 from a3c.policy import Policy, as_policy
-from a3c.storage.files import output_path, replacing
 
 
 class PolicyGraph(nn.Module):
@@ -70,7 +71,8 @@ class PolicyGraph(nn.Module):
             columns.append(reward.clamp(-VECTOR_CLIP, VECTOR_CLIP).float() * under_way)
 
         outputs, _, core = self.model.act(Features(_joined(columns)[None], tuple(images)), core[None])
-        actions, features = self._actions(outputs[0], given.get("mask"))
+        observed = [tensors[index].flatten() != 0 for index in mask_parts(preprocessor.parts, preprocessor.actions)]
+        actions, features = self._actions(outputs[0], given.get("mask", torch.cat(observed) if observed else None))
         kept = [torch.ones(1), core[0], *(features if self._network.previous_action else ()), *remembered]
         return *actions, _joined(kept)
 

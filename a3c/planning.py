@@ -6,20 +6,25 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from a3c.backends import LocalBackend, backend_of
-from a3c.config.algorithms import as_algorithm
+from a3c.config.algorithms import Algorithm, as_algorithm
 from a3c.config.base import check_names, require_code
 from a3c.config.defaults import resolve, usual_workers
 from a3c.config.machine import usable_cores
 from a3c.config.run import ALWAYS_SET, CODE, FIXED_AT_START, LIMITS, TARGET_WINDOW, Network, Run
-from a3c.envs.compatibility import OLD_API_NOTE
-from a3c.envs.observations import layout_is_ambiguous, observation_parts
-from a3c.envs.source import EnvSource
+from a3c.envs.actions import ActionCodec
+from a3c.envs.observations import doubts, observation_parts
+from a3c.envs.source import ONE_OBJECT, EnvSource
 from a3c.errors import ConfigError, require_extra
+from a3c.runtime.launcher import Probed
+from a3c.runtime.probe import lost_changes
 from a3c.storage.run_folder import RunFolder
 
 if TYPE_CHECKING:
     from a3c.networks.spec import ModelSpec
     from a3c.runtime.setup import Setup
+
+
+_LEAST = {"workers": 1, "learners": 1, "replay_size": 10_000}  # to which a default is lowered
 
 
 class Request:
@@ -28,7 +33,10 @@ class Request:
     backend: LocalBackend
 
     def __init__(self, run: Run, source: EnvSource, eval_source: EnvSource, *configs: object) -> None:
-        self._run, self._source, self._eval_source, self.backend = run, source, eval_source, backend_of(run)
+        self._run, self._source, self.backend = run, source.for_training(), backend_of(run)
+        self._eval_source = self._source if eval_source is source else eval_source.portable()
+        source, eval_source = self._source, self._eval_source
+        self._probed_eval_env: Probed | None = None
         if run.tensorboard:
             require_extra("tensorboard=True")
         code = [(f"the {name} factory", getattr(run.network, name)) for name in CODE]
@@ -39,15 +47,21 @@ class Request:
         """`held` receives what must stay open until the run has ended."""
         raise NotImplementedError
 
-    def _set_up(self, run: Run, spec: "ModelSpec", cores: int, notes: list[str], resumed: RunFolder | None) -> "Setup":
+    def _set_up(
+        self, run: Run, spec: "ModelSpec", probed: Probed, cores: int, notes: list[str], resumed: RunFolder | None
+    ) -> "Setup":
         from a3c.runtime.plan import Plan
         from a3c.runtime.setup import set_up
 
         plan = Plan(run, spec, self._source, self._eval_source, self.backend.traits, cores)
         if plan.eval_source is not plan.source:
-            found = self.backend.probe(plan.eval_source, plan.envs).interface
-            spec.interface.require(found, "eval_env", "Give it the training env's spaces.")
-        return set_up(plan, notes, resumed)
+            self._probed_eval_env = self._probed_eval_env or self.backend.probe(plan.eval_source, plan.envs)
+            spec.interface.require(self._probed_eval_env.interface, "eval_env", "Give it the training env's spaces.")
+            notes = notes + lost_changes(self._probed_eval_env)
+        evaluated = run.eval_every is not None and plan.eval_source is plan.source
+        if probed.one_object and (run.envs_per_worker if plan.traits.concurrent else plan.envs + evaluated) > 1:
+            raise ConfigError(ONE_OBJECT)
+        return set_up(plan, [*lost_changes(probed), *notes], resumed)
 
 
 class NewRun(Request):
@@ -71,23 +85,30 @@ class NewRun(Request):
         super().__init__(run, source, _eval_source(run, source), self._algorithm)
 
     def set_up(self, held: contextlib.ExitStack) -> "Setup":
+        """A size that the user left unset gives way until the machine can hold the run."""
         source, backend = self._source, self.backend
         cores = backend.start(self._run.workers or usual_workers(self._algorithm, usable_cores()), held)
-        interface, old_api = backend.probe(source, 0)
+        probed = backend.probe(source, 0)
         from a3c.networks.spec import ModelSpec
+        from a3c.runtime.limits import TooLarge
 
-        parts = observation_parts(interface.observation, self._run.network.image_layout)
-        images, fresh_pulls = any(part.image for part in parts), backend.traits.fresh_pulls
-        run, algorithm = resolve(self._run, self._algorithm, source.preset, images, source.atari, cores, fresh_pulls)
-        notes = [*source.notes, *([OLD_API_NOTE] if old_api else [])]
-        if algorithm.gamma == 0:
-            notes.append("gamma is 0, so the agent will care for the next reward only.")
-        if run.least_evaluation is not None and None in (run.target_return, run.eval_every):
-            notes.append("least_evaluation has no effect here: it needs a target_return and an evaluator.")
-        for part in parts:
-            if part.image and run.network.image_layout == "auto" and layout_is_ambiguous(part.leaf):
-                notes.append(f"{part.leaf.path} is read as channels-last. If it is not, set Network(image_layout=...).")
-        return self._set_up(run, ModelSpec.of(interface, algorithm, run.network), cores, notes, None)
+        parts = observation_parts(probed.interface.observation, self._run.network.image_layout)
+        images = any(part.image for part in parts)
+        notes = [*source.notes, *probed.notes]
+        notes += doubts(parts, ActionCodec(probed.interface.action), self._run.network.image_layout)
+        unset, lowered = self._run.unset() | self._algorithm.unset(), dict[str, int]()
+        while True:
+            configs = self._run.filled(lowered), self._algorithm.filled(lowered)
+            run, algorithm = resolve(*configs, source.preset, images, source.atari, cores, backend.traits.fresh_pulls)
+            spec = ModelSpec.of(probed.interface, algorithm, run.network)
+            try:
+                return self._set_up(run, spec, probed, cores, notes + _notes(run, algorithm, lowered), None)
+            except TooLarge as refusal:
+                sizes = run.values() | algorithm.values()
+                spare = [name for name in refusal.lower if name in unset and sizes[name] > _LEAST[name]]
+                if not spare:
+                    raise
+                lowered[spare[0]] = max(_LEAST[spare[0]], sizes[spare[0]] * 7 // 8)
 
 
 class ResumedRun(Request):
@@ -118,19 +139,20 @@ class ResumedRun(Request):
             self._folder.claim()
             on_failure.callback(self._folder.release)
             cores = self.backend.start(self._run.workers, held)
-            interface = self.backend.probe(self._source, 0).interface
+            probed = self.backend.probe(self._source, 0)
             from a3c.networks.spec import ModelSpec
 
             spec = ModelSpec.from_data(self._config["model"], **self._code)
-            spec.interface.require(interface, "the env", "Resume with the env that the run was trained on.")
+            spec.interface.require(probed.interface, "the env", "Resume with the env that the run was trained on.")
             lifted: dict[str, Any] = dict.fromkeys(self._spent_limits())
             run = dataclasses.replace(self._run, network=spec.network, **lifted)
-            setup = self._set_up(run, spec, cores, [], self._folder)
+            setup = self._set_up(run, spec, probed, cores, [], self._folder)
             on_failure.pop_all()
         return setup
 
     def _spent_limits(self) -> set[str]:
         """A new limit asks for more training, so old ones that are already met give way to it."""
+        from a3c.runtime.best import score_of
         from a3c.storage import checkpoints
 
         if not self._changes.keys() & {*LIMITS, "target_return"} or not self._folder.latest.exists():
@@ -138,7 +160,7 @@ class ResumedRun(Request):
         saved = checkpoints.read(self._folder.latest)
         reached = {**saved.get("training", {}), "steps": saved["steps"]}
         if len(recent := reached.get("recent_returns", ())) == TARGET_WINDOW:
-            reached["target_return"] = sum(recent) / TARGET_WINDOW
+            reached["target_return"] = score_of(recent)
         limits = {name: getattr(self._run, name) for name in (*LIMITS, "target_return") if name not in self._changes}
         return {
             name for name, limit in limits.items() if limit is not None and name in reached and reached[name] >= limit
@@ -151,3 +173,14 @@ def _eval_source(run: Run, source: EnvSource) -> EnvSource:
     if run.eval_every is None:
         raise ConfigError("eval_env is given, but eval_every=None starts no evaluator. Drop one of them.")
     return EnvSource.of(run.eval_env)
+
+
+def _notes(run: Run, algorithm: Algorithm, lowered: dict[str, int]) -> list[str]:
+    notes = [
+        f"{name} is {size:,}, since the machine has no memory or files for more." for name, size in lowered.items()
+    ]
+    if algorithm.gamma == 0:
+        notes.append("gamma is 0, so the agent will care for the next reward only.")
+    if run.least_evaluation is not None and None in (run.target_return, run.eval_every):
+        notes.append("least_evaluation has no effect here: it needs a target_return and an evaluator.")
+    return notes

@@ -132,7 +132,6 @@ class Policy:
     def _timestep(
         self, observation: Any, state: State | None, reward: Any, mask: Any, need_mask: bool = True
     ) -> tuple[TimeStep, Tensor]:
-        preprocessor = self._preprocessor
         if state is None:
             timestep, core = self._start(1)
         elif isinstance(state, State):
@@ -147,7 +146,13 @@ class Policy:
         timestep.see(0, observation, mask)
         if fault := timestep.fault():
             raise EnvError(fault[1])
-        if mask is None and need_mask and self._spec.interface.masked and preprocessor.actions.choices:
+        if (
+            mask is None
+            and need_mask
+            and self._spec.interface.masked
+            and timestep.codec.choices
+            and not timestep.mask_parts
+        ):
             raise ConfigError(
                 "this policy was trained with action masks, and may choose an illegal action without one. "
                 "Pass mask=info['action_mask'] or mask=env.action_masks()."
@@ -189,7 +194,7 @@ def policy_of(checkpoint: checkpoints.Checkpoint, spec: ModelSpec, source: EnvSo
 
 @dataclass(frozen=True, kw_only=True)
 class Episodes(Settings):
-    episodes: int = setting("", least=1)
+    episodes: int = setting("", least=1, most=10_000_000)
     seed: int = setting("", least=0)
     max_steps: int | None = setting("", least=1)
 

@@ -3,9 +3,8 @@
 import contextlib
 import functools
 import os
-import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -14,6 +13,7 @@ from a3c.config.algorithms import Algorithm
 from a3c.errors import ConfigError
 from a3c.loggers import Progress
 from a3c.planning import NewRun, Request, ResumedRun
+from a3c.runtime.signals import stopping_on_signals
 
 if TYPE_CHECKING:
     from a3c.policy import Policy
@@ -97,7 +97,7 @@ class Trainer:
 
     @property
     def run_dir(self) -> Path:
-        return self._started().folder
+        return self._started().folder.path
 
     def start(self) -> Self:
         """Returns once the env is checked and the run folder is written. Starting twice does nothing."""
@@ -123,7 +123,7 @@ class Trainer:
     def wait(self) -> Result:
         """Blocks until the run ends; raises its error if it failed."""
         supervisor = self._started()
-        with _stop_on_signals(supervisor):
+        with stopping_on_signals(supervisor):
             while not self._done.wait(0.2):  # in slices: on Windows, Ctrl-C cannot break a single wait
                 pass
         if supervisor.error:
@@ -131,12 +131,17 @@ class Trainer:
         progress = supervisor.progress
         counts = progress.steps, progress.episodes, progress.updates, progress.seconds
         ending = supervisor.reason, progress.mean_return, progress.restarts, tuple(supervisor.notes)
-        return Result(supervisor.folder, *counts, *ending, functools.partial(_load, supervisor.folder, supervisor.plan))
+        return Result(
+            supervisor.folder.path,
+            *counts,
+            *ending,
+            functools.partial(_load, supervisor.checkpoint or supervisor.folder.path, supervisor.plan),
+        )
 
     def _run_blocking(self) -> Result:
         """On the caller's own thread, where a debugger expects the inline back end to be."""
         supervisor = self._set_up()
-        with _stop_on_signals(supervisor):
+        with stopping_on_signals(supervisor):
             self._supervise()
         return self.wait()
 
@@ -162,27 +167,8 @@ class Trainer:
         return self._supervisor
 
 
-def _load(folder: Path, plan: "Plan") -> "Policy":
+def _load(path: Path, plan: "Plan") -> "Policy":
     from a3c.policy import policy_of
     from a3c.storage import checkpoints
 
-    return policy_of(checkpoints.read(checkpoints.find(folder)), plan.spec, plan.source)
-
-
-@contextlib.contextmanager
-def _stop_on_signals(supervisor: "Supervisor") -> Iterator[None]:
-    """Ctrl-C and SIGTERM end the run with a checkpoint. A second one breaks off whatever is being waited for."""
-    received: list[int] = []
-
-    def handle(number: int, _: object) -> None:
-        supervisor.request_stop("interrupted")
-        received.append(number)
-        if len(received) > 1:
-            raise KeyboardInterrupt
-
-    with contextlib.ExitStack() as undo:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                if signal.getsignal(number) is not None:  # None: set outside Python, so it could not be put back
-                    undo.callback(signal.signal, number, signal.signal(number, handle))
-        yield
+    return policy_of(checkpoints.read(checkpoints.find(path)), plan.spec, plan.source)

@@ -140,3 +140,21 @@ class WithSimulator(Faulty):
 def offset_cartpole():
     space = gym.spaces.Box(-np.inf, np.inf, (4,), np.float32)
     return gym.wrappers.TransformObservation(gym.make("CartPole-v1"), lambda x: x + np.float32(1000), space)
+
+
+class Glitching(gym.Wrapper):
+    """Env 0 gives one wild `value`, as its reward or in its observation, at its step `at`."""
+
+    def __init__(self, env, index, field, value, at=30):
+        super().__init__(env)
+        self.field, self.value, self.steps_left = field, value, at if index == 0 else -1
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        self.steps_left -= 1
+        if self.steps_left == 0 and self.field == "reward":
+            reward = self.value
+        elif self.steps_left == 0:
+            observation = observation.copy()
+            observation.flat[0] = self.value
+        return observation, reward, *rest

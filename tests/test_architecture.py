@@ -60,6 +60,6 @@ def test_a_new_algorithm_is_a_config_and_one_file(monkeypatch):
 
     monkeypatch.setitem(ALGORITHMS, "reinforce", Reinforce)
     monkeypatch.setitem(sys.modules, "a3c.agents.reinforce", types.SimpleNamespace(REINFORCEAgent=REINFORCEAgent))
-    first = train_inline(Clock, Reinforce(gamma=0), steps=3000)
+    first = train_inline(Clock, Reinforce(gamma=0, learning_rate=0.02), steps=3000)
     result = a3c.resume(first.run_dir, env=Clock, steps=6000, quiet=True)
     assert set(column(result.run_dir, "own", "metrics")) == {7} and a3c.evaluate(result.policy).mean == 10

@@ -82,6 +82,11 @@ class Agent(abc.ABC, Generic[Config]):
         return 0
 
     @property
+    def batch_size(self) -> int:
+        """The samples that a learner holds at once."""
+        return 0
+
+    @property
     def pushes_per_rollout(self) -> int:
         return 1
 

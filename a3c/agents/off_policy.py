@@ -147,6 +147,10 @@ class OffPolicyAgent(Agent[Config]):
         return self.config.learners
 
     @property
+    def batch_size(self) -> int:
+        return self.config.batch_size
+
+    @property
     def replay(self) -> ReplaySpec:
         return ReplaySpec(self.config.replay_size, Transitions(self.spec.preprocessor()).row, self.config.save_replay)
 

@@ -66,8 +66,11 @@ class OnPolicyLoop:
         if config.normalize_advantages and math.isfinite(square := float(advantages.square().mean())):
             # A running size, not this batch's: in a small batch without a reward, that would blow noise up.
             self._rollouts += 1
-            self._mean_square += (square - self._mean_square) / min(self._rollouts, 100)
+            before = self._mean_square
+            self._mean_square += (square - before) / min(self._rollouts, 100)
             advantages /= math.sqrt(self._mean_square) + 1e-4
+            if before > 1e-8:  # one wild batch is scaled down, but does not silence those after it
+                self._mean_square = min(self._mean_square, 100 * before)
         return replace(rollout, advantages=advantages, returns=returns)
 
     def push(self, loss: Tensor, metrics: Metrics) -> None:

@@ -11,9 +11,9 @@ from a3c.config import machine
 from a3c.config.run import Run
 from a3c.envs.source import EnvSource
 from a3c.errors import ConfigError, require_extra
-from a3c.pickling import require_sendable
 from a3c.runtime.launcher import Launcher, Probed, Traits
 from a3c.runtime.probe import run_probe
+from a3c.user_code import require_sendable
 
 if TYPE_CHECKING:
     from a3c.runtime.plan import Plan
@@ -105,7 +105,7 @@ class RayBackend(LocalBackend):
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        self.traits = Traits(workers_here=not run.ray_address, fresh_pulls=False, slack=64)
+        self.traits = Traits(workers_here=not run.ray_address, fresh_pulls=False, own_gpu=True, slack=64)
 
     def check_settings(self) -> None:
         pass

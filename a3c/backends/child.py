@@ -1,5 +1,6 @@
 """The inside of a spawned process."""
 
+import _thread
 import collections
 import contextlib
 import ctypes
@@ -19,6 +20,7 @@ import psutil
 
 from a3c.backends import handover
 from a3c.runtime.launcher import MOST_WAITING_MESSAGES, Finished, Message, Ready, Task, failure_of
+from a3c.runtime.signals import ENDING
 
 _SEND_SECONDS = 0.05
 _ORPHAN_SECONDS = 2.0
@@ -45,6 +47,7 @@ def main(connection: Connection, early: bool) -> None:
             factory = pickle.loads(job)
             gc.freeze()  # spares the collector every walk over torch's modules, now and at exit
         with _terminable():
+            threading.Thread(target=_end_when_asked, args=(connection,), daemon=True).start()
             task = factory(shared, outbox)
             while task and task.turn():
                 pass
@@ -121,10 +124,11 @@ def _guard_against_signals() -> None:
     def reset_in_fork() -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
-    # Ctrl-C reaches the whole process group, but it is for the supervisor to act on.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Ctrl-C and a closed terminal reach the whole process group, but they are for the supervisor to act on.
+    for number in {signal.SIGINT, *ENDING} - {signal.SIGTERM}:
+        signal.signal(number, signal.SIG_IGN)
     if sys.platform != "win32":
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT, signal.SIGHUP})
         os.register_at_fork(after_in_child=reset_in_fork)
     if sys.platform == "linux":
         # An env that hangs while it holds the GIL would stop `_end_with_parent`. So the kernel sends SIGQUIT
@@ -144,6 +148,13 @@ def keep_freed_memory() -> None:
             libc.mallopt(-3, 32 << 20)  # M_MMAP_THRESHOLD, at its greatest
 
 
+def _end_when_asked(connection: Connection) -> None:
+    """After the job, any message stands for SIGTERM."""
+    with contextlib.suppress(EOFError, OSError):
+        connection.recv()
+        _thread.interrupt_main(signal.SIGTERM)
+
+
 def _end_with_parent() -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
@@ -151,6 +162,8 @@ def _end_with_parent() -> None:
     descendants = psutil.Process().children(recursive=True)
     if sys.platform != "win32":
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)  # it closes the envs
+    else:
+        _thread.interrupt_main(signal.SIGTERM)
     time.sleep(_ORPHAN_SECONDS)
     for process in descendants:
         with contextlib.suppress(psutil.Error):

@@ -15,18 +15,19 @@ from concurrent.futures import Future
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 
-import cloudpickle
 import psutil
 
 from a3c.backends import child
 from a3c.backends.handover import Job
 from a3c.runtime.launcher import Failed, Finished, Message, Ready, TaskFactory
+from a3c.user_code import dumps
 
 _POLL_SECONDS = 0.05
 _KILL_AFTER_SECONDS = 3.0
 _CLOSING_SECONDS = 10.0  # for a child that has raised to close its envs
 _CENSUS_SECONDS = 5.0
-_ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_SIGTERM_IS_HANDLED = sys.platform != "win32"
 _spawning = threading.Lock()
 
 
@@ -43,7 +44,7 @@ class LocalLauncher:
             self._early[slot] = _Child(slot, self._inbox, early=True)
 
     def launch(self, slot: int, factory: TaskFactory, shared: object) -> None:
-        job = Job((shared, cloudpickle.dumps(factory)))
+        job = Job((shared, dumps(factory)))
         self._children.append(self._early.pop(slot) if slot in self._early else _Child(slot, self._inbox, early=False))
         self._children[-1].job.put(job)
 
@@ -81,7 +82,7 @@ class LocalLauncher:
         self._census()
         for each in self._children:
             if each.slot == slot:
-                each.process.terminate()
+                each.terminate()
                 each.expire()
 
     def close(self) -> None:
@@ -90,7 +91,7 @@ class LocalLauncher:
         self._census()
         for each in self._children:
             if not each.finished:
-                each.process.terminate()
+                each.terminate()
                 each.expire()
                 each.job.put(None)
         while self._children:
@@ -117,6 +118,7 @@ class _Child:
     def __init__(self, slot: int, inbox: queue.Queue[tuple["_Child", list[Message]]], early: bool) -> None:
         self.slot, self.finished = slot, False
         self.failure: Failed | None = None
+        self._connection: Connection | None = None  # once the job is sent
         self.descendants: set[psutil.Process] = set()
         # Not an argument of the process: it may not be known yet, and `start` hangs on a large one if the child dies.
         self.job: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
@@ -131,6 +133,14 @@ class _Child:
             self.job.put(None)
             self._released.set()
             raise
+
+    def terminate(self) -> None:
+        """On Windows, `Process.terminate` runs no handler, and the envs would not be closed. So it is asked instead."""
+        if _SIGTERM_IS_HANDLED or self._connection is None:
+            self.process.terminate()
+        else:
+            with contextlib.suppress(OSError):
+                self._connection.send(None)
 
     def expire(self, seconds: float = _KILL_AFTER_SECONDS) -> None:
         """The process should end now, and is killed if it does not."""
@@ -167,6 +177,7 @@ class _Child:
         with connection, contextlib.suppress(EOFError, OSError):
             if job := self.job.get():
                 job.send(connection, pid)
+                self._connection, job = connection, None  # the job holds the shared memory
                 while True:
                     batch = connection.recv()
                     self._delivering = True
@@ -195,14 +206,16 @@ def _death(code: int | None) -> Failed:
 
 @contextlib.contextmanager
 def _clean_spawn() -> Iterator[None]:
-    """The child does not run the user's script again, has one maths thread, and misses an early Ctrl-C."""
+    """The child does not run the user's script again, has one maths thread, and misses an early Ctrl-C or hang-up."""
     with _spawning, contextlib.ExitStack() as undo:
         if multiprocessing.get_start_method(allow_none=True) is None:  # spawning fixes it as a side effect
             undo.callback(multiprocessing.set_start_method, None, force=True)
         if sys.platform != "win32":
             resource_tracker.ensure_running()  # its first start would clear the mask below
             undo.callback(
-                signal.pthread_sigmask, signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+                signal.pthread_sigmask,
+                signal.SIG_SETMASK,
+                signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGHUP}),
             )
         for name in _ONE_THREAD:
             if name not in os.environ:

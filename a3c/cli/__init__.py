@@ -1,11 +1,15 @@
 """The `a3c` command."""
 
 import atexit
+import contextlib
+import ctypes
+import errno
 import gc
 import json
+import os
+import signal
 import sys
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import a3c
@@ -16,7 +20,8 @@ from a3c.config.algorithms import ALGORITHMS
 from a3c.config.file import CONFIGS, literal
 from a3c.config.run import CODE, FIXED_AT_START, Run
 from a3c.errors import ConfigError, Error, WorkerError, require_extra, suggestion
-from a3c.storage.files import output_path, printable
+from a3c.files import output_path, printable, user_path
+from a3c.runtime.signals import ENDING, handled
 
 _ENV = "A Gymnasium id, module:id, or path/to/file.py:factory."
 _RUN = "A run folder."
@@ -46,27 +51,28 @@ _PLAYING = [
 def _train(arguments: Sequence[str]) -> int:
     """Train an agent."""
     given = _parse(_train, [*_TRAINING, *flags.flags_of(CONFIGS)], arguments)
-    return _status(a3c.train(**arguments_of(settings_of(given))))
+    return _status(lambda: a3c.train(**arguments_of(settings_of(given))))
 
 
 def _resume(arguments: Sequence[str]) -> int:
     """Continue a run from its latest checkpoint. Limits are totals for the run."""
     own = [flags.argument("run", _RUN), flags.option("env", "The env again, if it came from a file.", "ENV")]
     given = _parse(_resume, [*own, *flags.flags_of([Run], leave_out=FIXED_AT_START)], arguments)
-    return _status(a3c.resume(given["run"], env=given.get("env"), **flags.take(given, Run)))
+    return _status(lambda: a3c.resume(given["run"], env=given.get("env"), **flags.take(given, Run)))
 
 
 def _eval(arguments: Sequence[str]) -> int:
     """Score a trained policy."""
     own = [flags.option("episodes", "Default: 10.", "N"), flags.switch("json", "Print the result as JSON.")]
     given = _parse(_eval, [*_PLAYING, *own], arguments)
-    report = a3c.evaluate(
-        _policy(given),
-        given.get("env"),
-        greedy=not given.get("sample"),
-        env_kwargs=_env_kwargs(given),
-        **flags.literals(given, "episodes", "seed", "max_steps"),
-    )
+    with _output_to_errors() if given.get("json") else contextlib.nullcontext():
+        report = a3c.evaluate(
+            _policy(given),
+            given.get("env"),
+            greedy=not given.get("sample"),
+            env_kwargs=_env_kwargs(given),
+            **flags.literals(given, "episodes", "seed", "max_steps"),
+        )
     print(json.dumps({"mean": report.mean, **vars(report)}) if given.get("json") else _score(report))
     return 0
 
@@ -147,7 +153,21 @@ _COMMANDS = {
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status: 0; 1 if the run or the env failed; 2 for a mistake; 130 if interrupted."""
     atexit.register(gc.freeze)  # spares Python a last walk over torch's objects
-    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        try:
+            return _run(*(sys.argv[1:] if arguments is None else arguments) or ["--help"])
+        finally:
+            sys.stdout.flush()
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EFBIG, errno.ENOSPC):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try again at exit
+        if error.errno != errno.EPIPE:  # a reader that has seen enough, as `head` has, needs no word
+            print(f"Error: the output could not be written: {error.strerror}.", file=sys.stderr)
+        return 1
+
+
+def _run(name: str, *rest: str) -> int:
     try:
         if name in ("-h", "--help"):
             print("usage: a3c COMMAND [--help]\n\nAsynchronous reinforcement learning.\n")
@@ -171,8 +191,26 @@ def _parse(command: Callable[..., int], own: list[flags.Flag], arguments: Sequen
     return flags.parse(f"a3c {command.__name__[1:]}", command.__doc__ or "", own, arguments)
 
 
-def _status(result: "a3c.Result") -> int:
-    return _INTERRUPTED if result.stop_reason == "interrupted" else 0
+def _status(run: Callable[[], "a3c.Result"]) -> int:
+    with handled(ENDING, signal.default_int_handler):  # a run hands these on once it has saved
+        return _INTERRUPTED if run().stop_reason == "interrupted" else 0
+
+
+@contextlib.contextmanager
+def _output_to_errors() -> Iterator[None]:
+    """All that Python, C code and their child processes print."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        if sys.platform != "win32":
+            ctypes.CDLL(None).fflush(None)
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def _policy(given: dict[str, Any]) -> "a3c.Policy":
@@ -183,7 +221,7 @@ def _policy(given: dict[str, Any]) -> "a3c.Policy":
         file, _, name = given[kind].rpartition(":")
         if not file.endswith(".py"):
             raise ConfigError(f"--{kind} takes path/to/file.py:name, not {given[kind]!r}.")
-        code[kind] = load_from_file(Path(file).expanduser().resolve(), name)
+        code[kind] = load_from_file(user_path(file).resolve(), name)
     return a3c.load(given["run"], given.get("which", "best"), **code)
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import tyro
 
-from a3c.config.base import Settings, options_of
+from a3c.config.base import OTHER_NAMES, Settings, options_of
 from a3c.config.file import from_word, kinds_of, literal
 from a3c.errors import ConfigError
 
@@ -55,6 +55,11 @@ def flags_of(configs: Iterable[type[Settings]], leave_out: Sequence[str] = ()) -
 
 def parse(command: str, description: str, flags: list[Flag], arguments: Sequence[str]) -> dict[str, Any]:
     """The flags that were given, as text."""
+    names = [name for name, _, _ in flags]
+    for word in arguments:
+        theirs = word.removeprefix("--").partition("=")[0].replace("-", "_")
+        if word.startswith("--") and theirs not in names and (ours := OTHER_NAMES.get(theirs, "")) in names:
+            raise ConfigError(f"there is no flag {word.partition('=')[0]}. Here that is --{ours.replace('_', '-')}.")
     form = dataclasses.make_dataclass("Flags", flags, kw_only=True, namespace={"__doc__": description})
     parsed: Any = tyro.cli(form, args=list(arguments), prog=command)
     negated = {argument.removeprefix("--no-").replace("-", "_") for argument in arguments}

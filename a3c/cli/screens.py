@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from a3c.errors import ConfigError, Error
-from a3c.storage.files import replacing
+from a3c.files import replacing
 
 _MOST_GIF_BYTES = 2**30  # of frames, which a GIF's writer needs all at once
 _LEAST_GIF_HUNDREDTHS = 2  # browsers slow a shorter frame down

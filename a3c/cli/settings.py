@@ -1,6 +1,5 @@
 """What the command line asks to train: settings by their flat names, sorted into `train`'s arguments."""
 
-from pathlib import Path
 from typing import Any
 
 from a3c.cli import flags
@@ -9,7 +8,7 @@ from a3c.config.base import check_names
 from a3c.config.file import CONFIGS, flattened, parse
 from a3c.config.run import CODE, Network, Run
 from a3c.errors import ConfigError
-from a3c.storage.files import read_text
+from a3c.files import read_text, user_path
 from a3c.storage.run_folder import RunFolder, checked_config
 
 
@@ -36,7 +35,7 @@ def arguments_of(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _with_file(path: str, given: dict[str, Any]) -> dict[str, Any]:
     """The file's settings under those `given` as flags: Python values, by their flat names."""
-    place = Path(path).expanduser()
+    place = user_path(path)
     if place.is_dir():
         return _repeat(RunFolder(place).read_config(), given)
     content = parse(read_text(place, "Give a TOML file, or a run's config.json."), place)

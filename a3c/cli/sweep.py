@@ -15,9 +15,9 @@ from a3c.config.algorithms import as_algorithm
 from a3c.config.run import Run
 from a3c.envs.source import EnvSource
 from a3c.errors import ConfigError, require_extra
+from a3c.files import printable, replacing
 from a3c.loggers.csv import csv_lines
 from a3c.plotting.curves import read_curve
-from a3c.storage.files import printable, replacing
 from a3c.storage.run_folder import RunFolder
 
 

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from a3c.config.base import Settings, options_of, setting
+from a3c.config.base import Settings, options_of, setting, setting_advice
 from a3c.config.file import HINTS, from_word, literal
-from a3c.errors import ConfigError, suggestion
-from a3c.storage.files import printable
+from a3c.errors import ConfigError
+from a3c.files import printable
 
 _NOT_SWEPT = ("env", "env_kwargs", "seed", "run_dir", "info_keys", "backend", "ray_address", "quiet")
 _ENV_KWARG = "env_kwargs."
@@ -72,7 +72,7 @@ def _pairs(flag: str, items: Sequence[str]) -> dict[str, str]:
         if not text:
             raise ConfigError(f"{flag} takes NAME=VALUES pairs after the env, as in gamma=0.9,0.99; not {item!r}.")
         if name not in valid and not re.fullmatch(re.escape(_ENV_KWARG) + r"\w+", name):
-            advice = "Give a number of them with --seeds." if name == "seed" else suggestion(name, valid)
+            advice = "Give a number of them with --seeds." if name == "seed" else setting_advice(name, valid)
             raise ConfigError(f"{flag} cannot vary {name!r}. {advice}")
         if name in pairs:
             raise ConfigError(f"{flag} has {name} twice. List its values once, with commas.")

@@ -42,7 +42,7 @@ class Algorithm(Settings):
 class OnPolicy(Algorithm):
     family = "on-policy"
 
-    rollout_length: int = setting("Steps of each env in a rollout.", least=1)
+    rollout_length: int = setting("Steps of each env in a rollout.", least=1, most=1_000_000)
     gae_lambda: float = setting("The lambda of generalised advantage estimation.", least=0, most=1)
     value_coefficient: float = setting("The weight of the value loss.", least=0)
     entropy_coefficient: float = setting("The weight of the entropy bonus at the start.", least=0)
@@ -75,8 +75,8 @@ class A3C(OnPolicy):
 class PPO(OnPolicy):
     """Proximal policy optimisation, with every worker pushing its own minibatches."""
 
-    epochs: int = setting("PPO: passes over each rollout.", least=1)
-    minibatches: int = setting("PPO: pushes in each pass.", least=1)
+    epochs: int = setting("PPO: passes over each rollout.", least=1, most=10_000)
+    minibatches: int = setting("PPO: pushes in each pass.", least=1, most=1_000_000)
     clip_range: float = setting("PPO: how far a probability ratio may leave 1.", above=0)
 
 
@@ -84,12 +84,12 @@ class PPO(OnPolicy):
 class OffPolicy(Algorithm):
     family = "off-policy"
 
-    learners: int = setting("SAC, TD3: processes that update from the replay.", least=1)
-    batch_size: int = setting("SAC, TD3: transitions in an update.", least=1)
-    updates_per_step: float = setting("SAC, TD3: updates for each env step.", above=0)
+    learners: int = setting("SAC, TD3: processes that update from the replay.", least=1, most=1024)
+    batch_size: int = setting("SAC, TD3: transitions in an update.", least=1, most=1_000_000)
+    updates_per_step: float = setting("SAC, TD3: updates for each env step.", above=0, most=10_000)
     free_running: bool = setting("SAC, TD3: never slow the envs down for the learners.")
     warmup_steps: int = setting("SAC, TD3: random steps before the first update.", least=1)
-    replay_size: int = setting("SAC, TD3: transitions that the replay holds.", least=1)
+    replay_size: int = setting("SAC, TD3: transitions that the replay holds.", least=1, most=10**10)
     save_replay: bool = setting("SAC, TD3: keep the replay with the run, for a resume.")
     tau: float = setting("SAC, TD3: how far an update moves the target networks.", above=0, most=1)
 

@@ -6,13 +6,37 @@ import inspect
 import math
 import numbers
 import os
+import sys
 import types
 import typing
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 from a3c.errors import ConfigError, suggestion
 
+# What Stable-Baselines3 and CleanRL call our settings, by where ours are given. Nearness of spelling would mislead.
+_RENAMED = {
+    "pass {}=... to train": {
+        **dict.fromkeys(("total_timesteps", "n_timesteps", "timesteps"), "steps"),
+        **dict.fromkeys(("n_envs", "num_envs"), "envs_per_worker"),
+        **{"verbose": "quiet", "progress_bar": "quiet", "tensorboard_log": "tensorboard", "callback": "callbacks"},
+        **{"eval_freq": "eval_every", "n_eval_episodes": "eval_episodes", "policy_kwargs": "network"},
+    },
+    "pass it in a config, as in a3c.PPO({}=...)": {
+        **dict.fromkeys(("n_steps", "num_steps"), "rollout_length"),
+        **dict.fromkeys(("n_epochs", "update_epochs"), "epochs"),
+        **dict.fromkeys(("batch_size", "num_minibatches"), "minibatches"),
+        **{"lr": "learning_rate", "ent_coef": "entropy_coefficient", "vf_coef": "value_coefficient"},
+        **{"clip_coef": "clip_range", "normalize_advantage": "normalize_advantages"},
+    },
+    "pass it in a config, as in a3c.TD3({}=...)": {
+        **dict.fromkeys(("gradient_steps", "train_freq"), "updates_per_step"),
+        **{"buffer_size": "replay_size", "learning_starts": "warmup_steps", "action_noise": "exploration_noise"},
+        **{"target_policy_noise": "target_noise"},
+    },
+    "pass network=a3c.Network({}=...)": {"net_arch": "hidden_size", "activation_fn": "activation"},
+}
+OTHER_NAMES = {theirs: ours for renamed in _RENAMED.values() for theirs, ours in renamed.items()}
 _TUPLE = "__tuple__"
 _WORDS = {
     int: "a whole number",
@@ -39,11 +63,22 @@ def setting(
     return dataclasses.field(default=default, metadata=metadata)
 
 
+def setting_advice(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the setting that `name` may stand for."""
+    names = list(valid)
+    if (ours := OTHER_NAMES.get(name)) is None:
+        return suggestion(name, names)
+    if ours in names:
+        return f"Here that is called {ours!r}."
+    home = next(home for home, renamed in _RENAMED.items() if name in renamed)
+    return f"Here that is called {ours!r}: {home.format(ours)}."
+
+
 def check_names(given: Iterable[str], valid: Iterable[str], owner: str) -> None:
     names = list(valid)
     for name in given:
         if name not in names:
-            raise ConfigError(f"{owner} has no setting {name!r}. {suggestion(name, names)}")
+            raise ConfigError(f"{owner} has no setting {name!r}. {setting_advice(name, names)}")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -93,6 +128,9 @@ class Settings:
 
     def unset(self) -> set[str]:
         return {f.name for f in dataclasses.fields(self._built_in()) if getattr(self, f.name) == f.default}
+
+    def given(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.hints().keys() - self.unset()}
 
     def filled(self, defaults: Mapping[str, Any]) -> Self:
         """A copy whose unset fields are taken from `defaults`."""
@@ -165,7 +203,11 @@ def options_of(hint: Any) -> tuple[Any, ...]:
 
 def _coerce(name: str, value: Any, hint: Any) -> Any:
     """`value` as plain data of the hinted type: 1e6 counts as an int, a list as a tuple, a path as text."""
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+    is_number = (
+        isinstance(value, numbers.Real)
+        and not isinstance(value, bool)
+        and -sys.float_info.max <= cast(float, value) <= sys.float_info.max
+    )
     choices: list[str] = []
     words: list[str] = []
     for option in options_of(hint):
@@ -200,7 +242,7 @@ def _check_range(field: dataclasses.Field[Any], value: float) -> None:
     for broken, rule in (
         (value < limits["least"], f"at least {limits['least']}"),
         (value <= limits["above"], f"above {limits['above']}"),
-        (value > limits["most"], f"at most {limits['most']}"),
+        (value > limits["most"], f"at most {limits['most']:,}"),
     ):
         if broken:
             raise ConfigError(f"{field.name} must be {rule}, not {value}.")

@@ -178,6 +178,7 @@ FORMERLY: Values = {"noise_color": 0.0, "pull_before_learning": False}
 _MOST_LEARNERS = 2  # by default: more have not been measured
 _FEW_WORKERS, _SEVERAL_WORKERS = 2, 11  # past 11, A3C's Atari defaults have no momentum left either
 _ENOUGH_ATARI_ENVS, _FEWEST_ATARI_ENVS = 64, 4  # in all, and in a worker
+_SHORTEST_ATARI_ROLLOUT = 8
 _ATARI_LEARNING_SHARE = 0.25  # of a worker's time
 # With these, a run needs no more than the limit that the user gave.
 _STOP_RULES = ("steps", "target_return")
@@ -208,7 +209,8 @@ def resolve(
         for key in keys:
             values |= table.get(key, {})
     if rule := _RULES.get(algorithm.family):
-        values |= rule(values, workers, atari, fresh_pulls)
+        given = run.given() | algorithm.given()
+        values |= rule(values, given, workers, atari, fresh_pulls)
     values.setdefault("schedule_steps", run.steps or values["steps"])
     target = run.target_return if run.limited or run.target_return is not None else values.get("target_return")
     if target != values.get("target_return") or run.eval_every is None:
@@ -224,7 +226,7 @@ def resolve(
     return dataclasses.replace(run, network=run.network.filled(values)).filled(values), algorithm
 
 
-def _for_many_workers(values: Values, workers: int, atari: bool, fresh_pulls: bool) -> Values:
+def _for_many_workers(values: Values, given: Values, workers: int, atari: bool, fresh_pulls: bool) -> Values:
     """What changes in defaults that were tuned with two workers.
 
     A gradient comes `workers - 1` updates late, and Adam's momentum delays it by beta1 / (1 - beta1) more. Momentum
@@ -232,6 +234,8 @@ def _for_many_workers(values: Values, workers: int, atari: bool, fresh_pulls: bo
 
     On Atari, most of that lag arises while a worker acts, so a pull before learning spares the rate. And many workers
     each take fewer envs, for longer, since a return is known only after a long game of every env.
+
+    What the user has `given` takes the place of the default that it overrides, and the rest follows from it.
     """
     if workers <= _FEW_WORKERS:
         return {}
@@ -243,8 +247,10 @@ def _for_many_workers(values: Values, workers: int, atari: bool, fresh_pulls: bo
         envs, length = values["envs_per_worker"], values["rollout_length"]
         while envs * workers > _ENOUGH_ATARI_ENVS and envs > _FEWEST_ATARI_ENVS:
             envs, length = envs // 2, length * 2
+        if "envs_per_worker" in given:  # an update keeps its size, as far as a rollout may shrink
+            length = max(min(length, _SHORTEST_ATARI_ROLLOUT), envs * length // given["envs_per_worker"])
         changes |= {"envs_per_worker": envs, "rollout_length": length}
-    if atari and lag > usual_delay and fresh_pulls:
+    if atari and fresh_pulls and given.get("pull_before_learning", lag > usual_delay):
         changes["pull_before_learning"], lag = True, lag * _ATARI_LEARNING_SHARE
     return changes | {"learning_rate": float(f"{values['learning_rate'] * min(1, usual_delay / lag) ** 0.5:.3g}")}
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from a3c.config.algorithms import ALGORITHMS
-from a3c.config.base import Settings, options_of
+from a3c.config.base import Settings, options_of, setting_advice
 from a3c.config.run import CODE, Network, Run
-from a3c.errors import ConfigError, suggestion
+from a3c.errors import ConfigError
 
 _OBJECTS = (*CODE, "worker", "callbacks", "loggers")  # which no text can give
 _WORDS = {"none": None, "null": None, "true": True, "false": False}
@@ -23,7 +23,7 @@ _SECTIONS = ("run", "network", "algorithm")
 def parse(text: str, place: Path) -> Any:
     as_json = place.suffix.lower() == ".json" or text.lstrip().startswith("{")
     try:
-        return json.loads(text) if as_json else tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        return json.loads(text) if as_json else tomllib.loads(text)
     except ValueError as error:
         advice = "" if as_json else ' Write name = value, with words in quotes: core = "None".'
         raise ConfigError(f"{place} is not valid {'JSON' if as_json else 'TOML'}: {error}.{advice}") from None
@@ -40,10 +40,13 @@ def flattened(content: dict[str, Any], place: Path) -> dict[str, Any]:
     for key, value in entries:
         name = key.lower().replace("-", "_")
         if name not in HINTS:
-            raise ConfigError(f"{place} has the unknown key {key!r}. {suggestion(name, [*HINTS, *_SECTIONS])}")
+            raise ConfigError(f"{place} has the unknown key {key!r}. {setting_advice(name, [*HINTS, *_SECTIONS])}")
         if name in found:
             raise ConfigError(f"{place} sets {name} twice. Keep one.")
-        found[name] = from_word(value, HINTS[name]) if isinstance(value, str) else value
+        if name in ("env_kwargs", "eval_env", "run_dir", "init_from", "ray_address"):  # in which other text stays text
+            found[name] = _with_none(value)
+        else:
+            found[name] = from_word(value, HINTS[name]) if isinstance(value, str) else value
     return found
 
 
@@ -64,3 +67,12 @@ def literal(text: str) -> Any:
 
 def kinds_of(hint: Any) -> set[Any]:
     return {typing.get_origin(member) or member for member in options_of(hint)}
+
+
+def _with_none(value: Any) -> Any:
+    """TOML has no None, so the word stands for it."""
+    if isinstance(value, dict):
+        return {key: _with_none(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_none, value))
+    return None if isinstance(value, str) and value.lower() in ("none", "null") else value

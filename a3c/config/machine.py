@@ -40,13 +40,23 @@ def free_shared_memory() -> int:
 
 
 def free_descriptors() -> int | None:
+    limit = _process_limit("RLIMIT_NOFILE")
+    return None if limit is None else limit - psutil.Process().num_fds()
+
+
+def largest_file() -> int | None:
+    """In bytes. A block of shared memory is a file too."""
+    return _process_limit("RLIMIT_FSIZE")
+
+
+def _process_limit(name: str) -> int | None:
     """None where there is no limit, or none that can be read."""
     try:
         import resource
     except ImportError:
         return None
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return None if limit == resource.RLIM_INFINITY else limit - psutil.Process().num_fds()
+    limit = resource.getrlimit(getattr(resource, name))[0]
+    return None if limit == resource.RLIM_INFINITY else limit
 
 
 def _groups(controller: str) -> set[Path]:

@@ -20,8 +20,8 @@ class Network(Settings):
     previous_reward: bool = setting("Give it the reward that it got last.")
     encoder: Callable[..., Any] | None = setting("A factory of the nn.Module that encodes.", flag=False)
     module: Callable[..., Any] | None = setting("A factory of your own actor-critic.", flag=False)
-    hidden_size: int = setting("The width of the hidden layers and of the core.", least=1)
-    layers: int = setting("Hidden layers in the encoder of vectors.", least=1)
+    hidden_size: int = setting("The width of the hidden layers and of the core.", least=1, most=8192)
+    layers: int = setting("Hidden layers in the encoder of vectors.", least=1, most=100)
     activation: Literal["tanh", "relu"] = setting("The activation in the encoder of vectors.")
     separate_critic: bool = setting("Give the critic a network of its own.")
     normalize_observations: bool = setting("Standardise observations by running statistics.")
@@ -56,14 +56,15 @@ ALWAYS_SET = ("workers", "envs_per_worker", "seed", "schedule_steps", "eval_epis
 FIXED_AT_START = ("seed", "schedule_steps", "network", "info_keys", "run_dir", "init_from")
 EPISODE_COLUMNS = ("step", "seconds", "worker", "return", "length")
 TARGET_WINDOW = 20
+_MOST_THREADS = 4096
 Activity = Literal["env", "acting", "learning", "waiting"]  # what a worker spends its time on
 ACTIVITIES: tuple[Activity, ...] = get_args(Activity)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Run(Settings):
-    workers: int = setting("Worker processes; by default, one for each usable core.", least=1)
-    envs_per_worker: int = setting("Envs that each worker steps as a batch.", least=1)
+    workers: int = setting("Worker processes; by default, one for each usable core.", least=1, most=4096)
+    envs_per_worker: int = setting("Envs that each worker steps as a batch.", least=1, most=65_536)
     env_kwargs: dict[str, Any] | None = setting("Keyword arguments for the env.")
     env_threads: bool = setting("Step each env on its own thread, so that waits for I/O overlap.", False)
     seed: int = setting("Seeds the weights, the envs and the actions; drawn if unset.", least=0)
@@ -83,12 +84,12 @@ class Run(Settings):
     eval_every: int | Literal["auto"] | None = setting(
         "Steps between evaluations; 'auto' spends 3% of the machine; None starts no evaluator.", "auto", least=1
     )
-    eval_episodes: int = setting("Episodes in an evaluation.", least=1)
+    eval_episodes: int = setting("Episodes in an evaluation.", least=1, most=100_000)
     eval_max_steps: int | None = setting("Cut an evaluation episode short at this length.", least=1)
 
     run_dir: str | None = setting("The run folder; by default a new one under runs/.")
     checkpoint_every: float = setting("Seconds between checkpoints.", 30.0, above=0)
-    keep_checkpoints: int = setting("Numbered checkpoints to keep beside the latest and best.", 0, least=0)
+    keep_checkpoints: int = setting("Numbered checkpoints to keep beside the latest and best.", 0, least=0, most=10**9)
     init_from: str | None = setting("Start from the weights of this run folder or checkpoint.")
 
     callbacks: tuple[Callable[..., Any], ...] = setting("Each is given progress records.", (), flag=False)
@@ -121,6 +122,10 @@ class Run(Settings):
         for logger in self.loggers:
             if isinstance(logger, type) or not all(callable(getattr(logger, name, None)) for name in ("log", "close")):
                 raise ConfigError(f"loggers holds {logger!r:.60}. Give objects that have log(table, row) and close().")
+        if self.env_threads and (self.envs_per_worker or 0) > _MOST_THREADS:
+            raise ConfigError(
+                f"with env_threads, envs_per_worker must be at most {_MOST_THREADS}. Add workers instead."
+            )
         taken = set(EPISODE_COLUMNS)
         for key in self.info_keys:
             if key.strip().lower() in taken:

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from a3c.config.algorithms import Algorithm
 from a3c.config.run import Activity
+from a3c.data.statistics import NormalizerUpdater
 from a3c.envs.batch import EnvBatch
 from a3c.networks.distributions import ActionDistribution
-from a3c.networks.normalizer import NormalizerUpdater
 from a3c.networks.preprocessor import Preprocessor
 
 
@@ -83,7 +83,6 @@ class Actor:
         self._updater, self._rewards = updater, algorithm.rewards
         self.noise = ColoredNoise(algorithm.noise_color, (envs.count, preprocessor.actions.reals), random)
         self.ended: list[int] = []  # the rows whose episodes the last step ended
-        self._returns = np.zeros(envs.count)
         self.exchange_statistics()
 
     def choose(self, distribution: ActionDistribution, outputs: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -101,6 +100,7 @@ class Actor:
     def step(self, actions: NDArray[np.float32]) -> None:
         """One step of every env. The time step then holds the true next observations, until `restart`."""
         envs, monitor = self.envs, self.monitor
+        self._updater.acting_on(envs.timestep.observation)
         envs.send(actions)
         monitor.enter("env")
         waiting = envs.count
@@ -109,12 +109,10 @@ class Actor:
         monitor.enter("acting")
         envs.check()
         monitor.stepped(envs.count)
-        self._returns = self.gamma * self._returns + envs.rewards
-        self._updater.note(envs.timestep.observation, envs.rewards, self._returns)
         self.ended = (envs.terminated | envs.truncated).nonzero()[0].tolist()
+        self._updater.stepped(envs.rewards, self.ended)
         for row in self.ended:
             monitor.episode(*envs.episode(row))
-            self._returns[row] = 0
 
     def restart(self) -> None:
         """Begins a new episode where the last step ended one."""

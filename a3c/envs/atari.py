@@ -1,6 +1,9 @@
 """Atari games, preprocessed, straight from the emulator."""
 
+import contextlib
 import itertools
+import threading
+from pathlib import Path
 from typing import Any
 
 import ale_py
@@ -19,6 +22,8 @@ from a3c.errors import ConfigError
 Screen = NDArray[np.uint8]
 FRAME_SKIP, MOST_NOOPS = 4, 30
 _ROWS = {"pong": (34, 194)}  # the court, without the score. Other games keep the whole screen.
+_LONGEST_WAIT = 100  # steps
+_changing_folder = threading.Lock()
 _HALVINGS = {1: 0, 2: 1, 4: 2}
 _EMULATOR_OPTIONS = {
     "game": None,
@@ -110,7 +115,8 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
         self._kept_rows = slice(top + (bottom - top) % shrink, bottom)
         rows = (bottom - top) // shrink
         self._halves = [(width // shrink << left, rows << left) for left in reversed(range(_HALVINGS[shrink]))]
-        self._lives = 0
+        self._lives, self._serving = 0, False
+        self._unserved: int | None = 0  # steps without FIRE; None once this life has earned a reward
         self.time_limit = -(-(self.options["max_num_frames_per_episode"] or 0) // FRAME_SKIP) or None
         self.action_space = gym.spaces.Discrete(len(self._actions))  # type: ignore[assignment]
         self.observation_space = gym.spaces.Box(0, 255, (rows, width // shrink, 1), np.uint8)
@@ -127,15 +133,30 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
             self.ale.act(ale_py.Action.NOOP)
             if self.ale.game_over():
                 self.ale.reset_game()
-        self._lives = self.ale.lives()
+        self._lives, self._unserved = self.ale.lives(), 0
         screens = np.empty((1, *self._screens_shape), np.uint8)
         screens[:] = self.ale.getScreen()
         return self._pictures(screens)[0], {"lives": self._lives}
 
     def step(self, action: int) -> tuple[NDArray[np.uint8], float, bool, bool, dict[str, Any]]:
         screens = np.empty((1, *self._screens_shape), np.uint8)
-        outcome = self._emulate(action, *screens[0])
+        outcome = self._emulate(self._served(action) if self._serving else action, *screens[0])
+        if outcome[0] or outcome[3]["life_lost"]:
+            self._unserved = 0 if outcome[3]["life_lost"] else None
         return self._pictures(screens)[0], *outcome
+
+    def _served(self, action: int) -> int:
+        """FIRE, in place of a policy's action, once a life has gone on for long with neither that nor a reward.
+
+        Breakout waits for it, and a greedy policy that never presses it would stand there for the rest of the game.
+        """
+        if self._unserved is None or not self._lives or ale_py.Action.FIRE not in self._actions:
+            return action
+        self._unserved = 0 if "FIRE" in self._actions[action].name else self._unserved + 1
+        if self._unserved < _LONGEST_WAIT:
+            return action
+        self._unserved = 0
+        return self._actions.index(ale_py.Action.FIRE)
 
     def _emulate(self, action: int, third: Screen, fourth: Screen) -> tuple[float, bool, bool, dict[str, Any]]:
         """A step but for its observation, in place of which the last two frames are written out."""
@@ -176,7 +197,12 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
         ale.setInt("random_seed", int(np.random.default_rng(seed).integers(2**31 - 1)))
         ale.setFloat("repeat_action_probability", options["repeat_action_probability"])
         ale.setInt("max_num_frames_per_episode", options["max_num_frames_per_episode"] or 0)
-        ale.loadROM(str(roms.get_rom_path(options["game"])))
+        rom = Path(str(roms.get_rom_path(options["game"])))
+        if str(rom).isascii():
+            ale.loadROM(str(rom))
+        else:  # on Windows, the emulator reads a path in the system's old code page
+            with _changing_folder, contextlib.chdir(rom.parent):
+                ale.loadROM(rom.name)
         if options["mode"] is not None:
             ale.setMode(options["mode"])
         if options["difficulty"] is not None:

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from a3c.envs.handle import EnvHandle
 from a3c.envs.observations import TimeStep
-from a3c.envs.source import EnvSource
-from a3c.errors import EnvError
+from a3c.envs.source import ONE_OBJECT, EnvSource
+from a3c.errors import ConfigError, EnvError
 
 _Results = queue.SimpleQueue[int | BaseException]  # a row whose work is done, or what it raised
 _ATARI_GROUP = 4  # envs; the frames of more would not stay in the cache
@@ -50,6 +50,8 @@ class EnvBatch:
 
         try:
             self._each(build, range(self.count))
+            if len({id(handle.layers[-1]) for handle in self._handles.values()}) < self.count:
+                raise ConfigError(ONE_OBJECT)
             self.check()
         except BaseException:
             with contextlib.suppress(Exception):

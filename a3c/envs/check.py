@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from a3c.envs.actions import ActionCodec
 from a3c.envs.compatibility import OLD_API_NOTE
-from a3c.envs.episodes import Evaluation, Observer, play
+from a3c.envs.episodes import Evaluation, Observer, RandomPlayer, play
 from a3c.envs.handle import EnvHandle
-from a3c.envs.observations import TimeStep, layout_is_ambiguous, observation_parts
+from a3c.envs.observations import doubts, mask_parts
 from a3c.envs.source import EnvSource
 from a3c.envs.spaces import summary
 from a3c.errors import ConfigError, EnvError
-from a3c.pickling import require_sendable
+from a3c.user_code import require_sendable
 
 _MOST_SECONDS = 10.0
 
@@ -40,7 +39,7 @@ class Report:
 def check_env(env: Any, kwargs: dict[str, Any], episodes: int) -> Report:
     if not isinstance(episodes, int) or episodes < 1:
         raise ConfigError(f"episodes must be a whole number, at least 1, not {episodes!r}.")
-    source = EnvSource.of(env, kwargs)
+    source = EnvSource.of(env, kwargs).for_training()
     report = Report(list(source.notes))
     try:
         for what, value in source.code():
@@ -70,12 +69,10 @@ class _TimedEnv(EnvHandle):
 
 
 class _Inspection(Observer):
-    """The player too, whose legal actions are all equally likely."""
-
     def __init__(self, handle: _TimedEnv, report: Report) -> None:
         self._handle, self._report, self._interface = handle, report, handle.interface()
-        self._parts = observation_parts(self._interface.observation, "auto")
-        self._codec = ActionCodec(self._interface.action)
+        self._player = RandomPlayer(self._interface)
+        self._parts, self._codec = self._player.parts, self._player.codec
         self._deadline = math.inf
         self._varies = False
         self._first: list[Any] = []
@@ -85,8 +82,7 @@ class _Inspection(Observer):
         for part in self._parts:
             reading = f", read as an image of {' x '.join(map(str, part.shape))}" if part.image else ""
             report.facts.append(f"{part.leaf.path}: {summary(part.leaf)}{reading}")
-            if part.image and layout_is_ambiguous(part.leaf):
-                self._warn("layout", f"{part.leaf.path} could be channels-first. If it is, set image_layout.")
+        report.warnings |= {text: text for text in doubts(self._parts, self._codec, "auto")}
         report.facts += [f"{leaf.path}: {summary(leaf)}" for leaf in self._codec.leaves]
 
         with handle.locating():
@@ -94,11 +90,11 @@ class _Inspection(Observer):
             if not _equal(self._first, self._read(handle.reset(0))):
                 text = "two resets with one seed differ, so runs cannot be repeated. Draw from self.np_random."
                 self._warn("seed", text)
-        if handle.mask() is not None:
+        if handle.mask() is not None or mask_parts(self._parts, self._codec):
             report.facts.append("Action masks: found, and followed here.")
         self._deadline = time.monotonic() + _MOST_SECONDS
-        played = play(self, [handle], episodes, 0, greedy=False, observer=self)
-        self._conclude(list(zip(played.returns, played.lengths, strict=True))[: len(played.returns) - played.capped])
+        played = play(self._player, [handle], episodes, 0, greedy=False, observer=self)
+        self._conclude(played)
 
     def saw(self, observation: Any) -> None:
         self._varies |= not _equal(self._first, self._read(observation))
@@ -108,16 +104,6 @@ class _Inspection(Observer):
 
     def goes_on(self, so_far: Evaluation) -> bool:
         return not so_far.capped
-
-    def _start(self, count: int) -> tuple[TimeStep, Any]:
-        return TimeStep.blank(self._parts, self._codec, count), np.zeros(count)
-
-    def _choose(self, timestep: TimeStep, memory: Any, random: np.random.Generator | None) -> tuple[Any, Any]:
-        assert random
-        codec = self._codec
-        scores = np.where(timestep.mask[0], random.random(codec.options), -1)
-        choices = [piece.argmax() for piece in np.split(scores, codec.offsets[1:])] if codec.choices else []
-        return np.array([[*choices, *random.uniform(-1, 1, codec.reals)]], np.float32), memory
 
     def _read(self, observation: Any) -> list[Any]:
         arrays = [part.read(observation).copy() for part in self._parts]
@@ -139,17 +125,17 @@ class _Inspection(Observer):
                 self._warn(f"bounds {leaf.path}", text)
         return arrays
 
-    def _conclude(self, finished: list[tuple[float, int]]) -> None:
+    def _conclude(self, played: Evaluation) -> None:
+        finished = list(zip(played.returns, played.lengths, strict=True))[: len(played.returns) - played.capped]
         facts, rewards = self._report.facts, self._handle.rewards
         if finished:
             facts.append(
                 "Random episodes: " + ", ".join(f"return {total:.4g} in {length} steps" for total, length in finished)
             )
-        else:
-            self._warn(
-                "end",
-                f"no episode ended in {len(rewards):,} steps. If none ever does, add gymnasium.wrappers.TimeLimit.",
-            )
+        if played.capped:
+            which = f"episode {len(played.returns)} did not end" if finished else "no episode ended"
+            remedy = "If one may go on for ever, add gymnasium.wrappers.TimeLimit."
+            self._warn("end", f"{which} in {played.lengths[-1]:,} steps. {remedy}")
         facts.append(f"Rewards: from {min(rewards):g} to {max(rewards):g}")
         facts.append(f"Speed: {len(rewards) / max(self._handle.seconds, 1e-9):,.0f} steps a second")
         if self._handle.old_api:

@@ -1,6 +1,5 @@
 """Envs that follow the old gym API, or no base class, as Gymnasium envs."""
 
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +7,7 @@ import gymnasium as gym
 
 from a3c.envs.spaces import could_be_observation, describe
 from a3c.errors import ConfigError, EnvError
+from a3c.user_code import signature
 
 OLD_API_NOTE = (
     "The env follows the old gym API, and is adapted. Its `done` counts as a true end, "
@@ -25,7 +25,17 @@ def modernised(env: Any) -> gym.Env[Any, Any]:
                 f"the env factory returned {env!r:.60}, which has no `{needed}`. "
                 "Return an env with reset, step, observation_space and action_space."
             )
-    return env if isinstance(env, gym.Env) and "seed" in inspect.signature(env.reset).parameters else Adapter(env)
+    return env if isinstance(env, gym.Env) and "seed" in signature(env.reset).parameters else Adapter(env)
+
+
+def layers(env: Any) -> list[Any]:
+    """The env and all that it wraps, the outermost first: through Gymnasium's wrappers, the old gym's and `Adapter`."""
+    found = [env]
+    while isinstance(env, Adapter) or any(kind.__name__ == "Wrapper" for kind in type(env).__mro__):
+        if (env := getattr(env, "env", None)) is None:
+            break
+        found.append(env)
+    return found
 
 
 def reset_result(result: Any, env: Any) -> tuple[Any, Mapping[str, Any], bool]:
@@ -57,7 +67,7 @@ class Adapter(gym.Env[Any, Any]):
         self.env = env
         self.old_api = False
         self.observation_space, self.action_space = env.observation_space, env.action_space
-        self.render_mode = getattr(env, "render_mode", None)
+        self.render_mode, self.metadata = getattr(env, "render_mode", None), getattr(env, "metadata", self.metadata)
 
     def __getattr__(self, name: str) -> Any:
         if name == "env":
@@ -67,7 +77,7 @@ class Adapter(gym.Env[Any, Any]):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         # Old wrappers take **kwargs and hand them to an env that may not.
         takers = (self.env, getattr(self.env, "unwrapped", self.env))
-        signatures = [inspect.signature(taker.reset).parameters.values() for taker in takers]
+        signatures = [signature(taker.reset).parameters.values() for taker in takers]
         if all(any(p.name == "seed" or p.kind is p.VAR_KEYWORD for p in each) for each in signatures):
             result = self.env.reset(seed=seed)
         else:

@@ -8,8 +8,11 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from a3c.envs.actions import ActionCodec
+from a3c.envs.atari import AtariEnv
 from a3c.envs.handle import EnvHandle
-from a3c.envs.observations import TimeStep
+from a3c.envs.observations import TimeStep, observation_parts
+from a3c.envs.spaces import EnvInterface
 
 _CAP_WITHOUT_TIME_LIMIT = 10_000
 
@@ -33,6 +36,22 @@ class Player(Protocol):
         self, timestep: TimeStep, memory: Any, random: np.random.Generator | None
     ) -> tuple[NDArray[np.float32], Any]:
         """Action vectors, the likeliest if `random` is None, and the memory after them."""
+
+
+class RandomPlayer:
+    """Its legal actions are all equally likely."""
+
+    def __init__(self, interface: EnvInterface) -> None:
+        self.parts, self.codec = observation_parts(interface.observation, "auto"), ActionCodec(interface.action)
+
+    def _start(self, count: int) -> tuple[TimeStep, Any]:
+        return TimeStep.blank(self.parts, self.codec, count), np.zeros(count)
+
+    def _choose(self, timestep: TimeStep, memory: Any, random: np.random.Generator | None) -> tuple[Any, Any]:
+        codec, random = self.codec, random or np.random.default_rng(0)
+        scores = np.where(timestep.mask, random.random(timestep.mask.shape), -1)
+        choices = [piece.argmax(1) for piece in np.split(scores, codec.offsets[1:], 1)] if codec.choices else []
+        return np.column_stack([*choices, random.uniform(-1, 1, (len(scores), codec.reals))]).astype(np.float32), memory
 
 
 class Observer:
@@ -66,6 +85,9 @@ def play(
     """
     observer, random = observer or Observer(), None if greedy else np.random.default_rng(seed)
     max_steps = max_steps or handles[0].interface().time_limit or _CAP_WITHOUT_TIME_LIMIT
+    for handle in handles:
+        if isinstance(handle.env, AtariEnv):
+            handle.env._serving = True
     numbers: list[int] = []  # of the episodes that have ended, in that order, as are the next two
     returns: list[float] = []
     lengths: list[int] = []

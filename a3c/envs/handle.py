@@ -2,14 +2,15 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from a3c.envs.atari import AtariEnv
-from a3c.envs.compatibility import reset_result, step_result
-from a3c.envs.observations import LARGEST
+from a3c.envs.compatibility import Adapter, layers, reset_result, step_result
+from a3c.envs.observations import LARGEST, MASK_KEY
 from a3c.envs.source import EnvSource
 from a3c.envs.spaces import EnvInterface, describe
 from a3c.errors import EnvError
@@ -23,25 +24,31 @@ class EnvHandle:
         self.episodes = self.length = 0
         self.total_reward = 0.0
         self.info: Mapping[str, Any] = {}
-        self._action_masks: Callable[[], Any] | None = None
-        with contextlib.suppress(AttributeError):
-            method = self.env.get_wrapper_attr("action_masks")
-            self._action_masks = method if callable(method) else None
+        self.layers = layers(self.env)
+        windows = [layer for layer in self.layers if getattr(layer, "__dict__", {}).get("render_mode") == "human"]
+        self.kept_from_window = bool(windows) and source.headless and source.kwargs.get("render_mode") is None
+        for layer in windows if self.kept_from_window else ():
+            layer.render_mode = None
+        self._masker: Any = None  # the layer that has `action_masks`
 
     def interface(self) -> EnvInterface:
         """Whether the env has masks is known only after a `reset`."""
         env = self.env
-        limit = env.time_limit if isinstance(env, AtariEnv) else None
-        with contextlib.suppress(AttributeError):
-            limit = int(env.get_wrapper_attr("_max_episode_steps"))
+        limits = [env.time_limit] if isinstance(env, AtariEnv) else []
+        limits += [getattr(layer, "_max_episode_steps", None) for layer in self.layers]
+        limit = min((math.ceil(each) for each in limits if each and 0 < each < math.inf), default=None)
         observation, action = (describe(env.observation_space, "observation"), describe(env.action_space, "action"))
         return EnvInterface(observation, action, self.episodes > 0 and self.mask() is not None, limit)
 
     def reset(self, seed: int | None = None) -> Any:
         seed, self._seed = self._seed if seed is None else seed, None
+        if seed is not None:
+            self._seed_spaces(seed)
         self.episodes, self.length, self.total_reward = self.episodes + 1, 0, 0.0
         observation, self.info, old_api = reset_result(self.env.reset(seed=seed), self.env)
-        self.old_api = old_api or getattr(self.env.unwrapped, "old_api", False)
+        if self.episodes == 1:  # an env may set it only in `reset`
+            self._masker = next((layer for layer in self.layers if hasattr(layer, "action_masks")), None)
+        self.old_api = old_api or any(layer.old_api for layer in self.layers if isinstance(layer, Adapter))
         return observation
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool]:
@@ -63,8 +70,10 @@ class EnvHandle:
 
     def mask(self) -> Any:
         """The mask of the latest observation as the env gives it; None if it gives none."""
-        mask = self.info.get("action_mask")
-        return self._action_masks() if mask is None and self._action_masks else mask
+        if (mask := self.info.get(MASK_KEY)) is None and self._masker is not None:
+            mask = self._masker.action_masks
+            return mask() if callable(mask) else mask
+        return mask
 
     def located(self, fault: object) -> EnvError:
         moment = f"step {self.length}" if self.length else "the reset"
@@ -78,18 +87,27 @@ class EnvHandle:
         except EnvError as error:
             raise self.located(error) from None
 
+    def _seed_spaces(self, seed: int) -> None:
+        """Each space has a generator of its own, which `reset` does not reach, and from which envs often draw."""
+        held = [
+            value
+            for layer in self.layers
+            for owner in (type(layer), layer)
+            for value in getattr(owner, "__dict__", {}).values()
+        ]
+        spaces = {
+            id(each): each
+            for each in (self.env.observation_space, self.env.action_space, *held)
+            if isinstance(each, gym.Space)
+        }
+        for space, own in zip(
+            spaces.values(), np.random.SeedSequence([seed, 1]).generate_state(len(spaces)), strict=True
+        ):
+            space.seed(int(own))
+
 
 def _number(value: Any) -> float:
     try:
         return math.nan if isinstance(value, str) else float(np.asarray(value).item())
     except (TypeError, ValueError, OverflowError):
         return math.nan
-
-
-def probe(source: EnvSource, index: int = 0) -> tuple[EnvInterface, bool]:
-    """Builds the env, resets it and closes it: its interface, and whether it follows the old API."""
-    handle = EnvHandle(source, index, 0)
-    with contextlib.closing(handle.env):
-        handle.interface()  # an unusable space is the first thing to tell
-        handle.reset()
-        return handle.interface(), handle.old_api

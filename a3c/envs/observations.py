@@ -1,6 +1,8 @@
 """Observations of any nesting as one array a leaf, and the time step that holds them."""
 
+import contextlib
 import math
+import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +14,7 @@ from a3c.envs.actions import ActionCodec
 from a3c.envs.spaces import Description, Leaf, leaves
 from a3c.errors import ConfigError, EnvError
 
+MASK_KEY = "action_mask"
 LARGEST = 1e100  # squares of anything larger could overflow the normaliser
 
 
@@ -48,6 +51,9 @@ class ObservationPart:
         except ValueError:
             array = np.array(None)
         if array.dtype != self.dtype:
+            if array.dtype == object and all(isinstance(item, numbers.Number | np.bool_) for item in array.flat):
+                with contextlib.suppress(TypeError, OverflowError):  # a row of pandas, say, or Decimals
+                    array = array.astype(np.float64)
             self._check_type(array, value)
         if array.shape != leaf.shape and not array.size == leaf.size == 1:
             raise EnvError(
@@ -90,7 +96,31 @@ def observation_parts(description: Description, image_layout: str) -> list[Obser
     return parts
 
 
-def layout_is_ambiguous(leaf: Leaf) -> bool:
+def mask_parts(parts: list[ObservationPart], codec: ActionCodec) -> tuple[int, ...]:
+    """The parts under a Dict's key `action_mask`, in the options' order; none unless they hold a flag for each."""
+    under = {part.leaf.keys[1:]: index for index, part in enumerate(parts) if part.leaf.keys[:1] == (MASK_KEY,)}
+    choices = [leaf.keys for leaf in codec.leaves if leaf.kind != "Box"]
+    found = [under[keys] for keys in choices] if under.keys() == set(choices) else list(under.values())
+    fits = sum(parts[index].leaf.size for index in found) == codec.options and not any(parts[i].image for i in found)
+    return tuple(found) if fits else ()
+
+
+def doubts(parts: list[ObservationPart], codec: ActionCodec, image_layout: str) -> list[str]:
+    """What the user may have meant otherwise than it is read."""
+    notes = [
+        f"{part.leaf.path} is read as channels-last. If it is not, set Network(image_layout=...)."
+        for part in parts
+        if part.image and image_layout == "auto" and _layout_is_ambiguous(part.leaf)
+    ]
+    if any(part.leaf.keys[:1] == (MASK_KEY,) for part in parts) and not mask_parts(parts, codec):
+        notes.append(
+            f"observation[{MASK_KEY!r}] masks nothing, since it is not one flag for each of the action's "
+            f"{codec.options} options. Make it so, or put the mask in info[{MASK_KEY!r}]."
+        )
+    return notes
+
+
+def _layout_is_ambiguous(leaf: Leaf) -> bool:
     return leaf.kind == "Box" and len(leaf.shape) == 3 and leaf.shape[0] == leaf.shape[2] > 2
 
 
@@ -129,6 +159,7 @@ class TimeStep:
     first: NDArray[np.bool_]  # [N], at the start of an episode
     mask: NDArray[np.bool_]  # [N, options], the legal ones
     masked: bool = False  # whether any env has given a mask
+    mask_parts: tuple[int, ...] = ()  # those of the observation that are its mask
 
     @classmethod
     def blank(cls, parts: list[ObservationPart], codec: ActionCodec, count: int, previous: bool = False) -> "TimeStep":
@@ -139,12 +170,25 @@ class TimeStep:
                 batch[:] = part.leaf.low.ravel()
         before = [batch.copy() for batch in observation] if previous else []
         action, mask = np.zeros((count, codec.width), np.float32), np.ones((count, codec.options), bool)
-        return cls(parts, codec, observation, before, action, np.zeros(count), np.ones(count, bool), mask)
+        return cls(
+            parts,
+            codec,
+            observation,
+            before,
+            action,
+            np.zeros(count),
+            np.ones(count, bool),
+            mask,
+            False,
+            mask_parts(parts, codec),
+        )
 
     def see(self, row: int, observation: Any, mask: Any, last: bool = False) -> None:
         """Writes what an env gave. Nobody acts on an episode's `last` observation, so its mask may be anything."""
         for index, part in enumerate(self.parts):
             self.observation[index][row] = part.read(observation)
+        if mask is None and self.mask_parts:
+            mask = np.concatenate([self.observation[index][row] for index in self.mask_parts])
         if mask is not None and self.codec.choices:
             self.masked = True
             try:
@@ -178,7 +222,16 @@ class TimeStep:
         """A time step of this one's structure, from arrays in the order of `arrays()`."""
         parts, (action, reward, first, mask) = len(self.observation), arrays[-4:]
         return TimeStep(
-            self.parts, self.codec, arrays[:parts], arrays[parts:-4], action, reward, first, mask, self.masked
+            self.parts,
+            self.codec,
+            arrays[:parts],
+            arrays[parts:-4],
+            action,
+            reward,
+            first,
+            mask,
+            self.masked,
+            self.mask_parts,
         )
 
     def take(self, rows: Any) -> "TimeStep":

@@ -1,17 +1,22 @@
 """From the text that names an env to its spec or factory."""
 
+import contextlib
 import dataclasses
 import importlib
 import importlib.util
+import pickle
 import re
+import secrets
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
+from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, load_env_creator, parse_env_id
 
 from a3c.errors import ConfigError, suggestion
+from a3c.user_code import dumps
 
 stand_ins: dict[str, Path] = {}  # on another machine: the copy of each file that the caller named
 
@@ -60,16 +65,74 @@ def import_user_module(name: str) -> Any:
         ) from None
 
 
+def import_root(path: Path) -> Path:
+    """The folder from which a file is imported: its own, or the one above the outermost package that it lies in."""
+    return next(each for each in path.parents if not (each.name.isidentifier() and (each / "__init__.py").is_file()))
+
+
+class Registrations:
+    """Gymnasium's registry as the caller has it, for processes that have not run the caller's script and imports."""
+
+    _installed: ClassVar[set[str]] = set()  # in this process
+
+    def __init__(self) -> None:
+        self._token, self._live, self._specs = secrets.token_hex(), dict(gym.registry), dict[str, bytes]()
+        self._installed.add(self._token)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Each spec apart: one that cannot travel is missed only if it is asked for, and none is imported before."""
+        for env_id, spec in self._live.items():
+            with contextlib.suppress(Exception):
+                self._specs[env_id] = dumps(by_value(spec))
+        self._live = {}
+        return vars(self)
+
+    def call(self, factory: Callable[[], Any]) -> Any:
+        """Missing ids are added only if `factory` asks for one: an import that registers them again would warn."""
+        if self._token not in self._installed:
+            self._installed.add(self._token)
+            self._install(self._specs.keys() & gym.registry.keys())
+        try:
+            return factory()
+        except gym.error.UnregisteredEnv:
+            if not self._install(self._specs.keys() - gym.registry.keys()):
+                raise
+        return factory()
+
+    def _install(self, ids: set[str]) -> bool:
+        for env_id in ids:
+            with contextlib.suppress(Exception):
+                gym.registry[env_id] = pickle.loads(self._specs[env_id])
+        return bool(ids)
+
+
+def by_value(spec: EnvSpec) -> EnvSpec:
+    """A worker does not run the user's script, so what the script defines cannot travel by its name."""
+
+    def loaded(entry_point: Any) -> Any:
+        in_script = isinstance(entry_point, str) and entry_point.startswith("__main__:")
+        return load_env_creator(entry_point) if in_script else entry_point
+
+    wrappers = tuple(
+        dataclasses.replace(each, entry_point=loaded(each.entry_point)) for each in spec.additional_wrappers
+    )
+    return dataclasses.replace(spec, entry_point=loaded(spec.entry_point), additional_wrappers=wrappers)
+
+
 def load_from_file(path: Path, attribute: str) -> Any:
-    """What `path` defines as `attribute`. The file runs once in each process, and can import its neighbours."""
+    """What `path` defines as `attribute`. The file runs once a process, and can import its own package."""
     if not path.is_file():
         path = stand_ins.get(str(path), path)
     if not path.is_file():
         raise ConfigError(f"there is no file {path}. Name an env in a file as path/to/file.py:factory.")
-    name = "a3c_user_" + re.sub(r"\W", "_", str(path))
+    # A folder is a package even without an __init__.py, but then its files more likely import each other by name.
+    root = import_root(path)
+    top = root.parent if root == path.parent and root.name.isidentifier() else root
+    name = ".".join([*path.parent.relative_to(top).parts, "a3c_user_" + re.sub(r"\W", "_", str(path))])
     if name not in sys.modules:
-        if str(path.parent) not in sys.path:
-            sys.path.insert(0, str(path.parent))
+        if str(root) not in sys.path:
+            sys.path.insert(0, str(root))
+        sys.path += dict.fromkeys(each for each in map(str, (path.parent, top, Path.cwd())) if each not in sys.path)
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec and spec.loader
         sys.modules[name] = importlib.util.module_from_spec(spec)

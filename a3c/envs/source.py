@@ -1,7 +1,9 @@
 """How to build the user's env, in any process."""
 
 import dataclasses
+import functools
 import inspect
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,12 +13,19 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from a3c import user_code
 from a3c.config.base import from_plain, to_plain
 from a3c.envs.atari import AtariEnv, atari_options, is_atari
 from a3c.envs.compatibility import modernised
-from a3c.envs.registry import find_spec, load_from_file
+from a3c.envs.registry import Registrations, by_value, find_spec, load_from_file
 from a3c.errors import ConfigError, suggestion
+from a3c.files import user_path
 
+NO_WINDOWS = "The env was set to render in a window, which training envs do not. To watch it, use a3c play."
+ONE_OBJECT = (
+    "the env factory returns the same object each time, but every env needs a state of its own. Build a new one "
+    "inside the factory, as in lambda: MyEnv(...)."
+)
 _CONFIG_NAMES = ("config", "env_config", "cfg")
 
 
@@ -29,6 +38,8 @@ class EnvSource:
     kwargs: dict[str, Any]
     env_id: str | None = None  # text that finds `creator` again, where there is such a text
     notes: list[str] = field(default_factory=list)
+    registrations: Registrations | None = None
+    headless: bool = False  # whether an env that would open a window is kept from it
 
     @classmethod
     def of(cls, env: Any, kwargs: dict[str, Any] | None = None) -> "EnvSource":
@@ -59,7 +70,7 @@ class EnvSource:
         if text.endswith(".py"):
             raise ConfigError(f"name the env's class or factory after the file, as in {text}:make_env.")
         if file.endswith(".py"):
-            return cls(attribute, (Path(file).expanduser().resolve(), attribute), kwargs)
+            return cls(attribute, (user_path(file).resolve(), attribute), kwargs)
         spec, notes = find_spec(text)
         return cls._of_spec(spec, kwargs, text, notes)
 
@@ -73,13 +84,7 @@ class EnvSource:
         same = ("entry_point", "max_episode_steps", "additional_wrappers")
         if env_id is None and known and all(getattr(known, key) == getattr(spec, key) for key in same):
             env_id, kwargs = spec.id, {**spec.kwargs, **kwargs}
-        # A worker does not run the user's script, so what the script defines must travel by value.
-        wrappers = tuple(
-            dataclasses.replace(wrapper, entry_point=_by_value(wrapper.entry_point))
-            for wrapper in spec.additional_wrappers
-        )
-        spec = dataclasses.replace(spec, entry_point=_by_value(spec.entry_point), additional_wrappers=wrappers)
-        return cls(spec.id, spec, kwargs, env_id, notes)
+        return cls(spec.id, by_value(spec), kwargs, env_id, notes)
 
     @property
     def atari(self) -> bool:
@@ -91,6 +96,38 @@ class EnvSource:
         if self.atari:
             return ("sticky " if self.kwargs["repeat_action_probability"] else "") + self.kwargs["game"]
         return self.creator.id if isinstance(self.creator, EnvSpec) and not self.creator.additional_wrappers else ""
+
+    @property
+    def recognisable(self) -> bool:
+        """Whether its `to_data` tells it from another env. A lambda's name, say, does not."""
+        creator = self.creator
+        if isinstance(creator, EnvSpec):
+            return self.env_id is not None and self.to_data()["kwargs"] is not None
+        plain = inspect.isfunction(creator) and creator.__name__ != "<lambda>" and not creator.__closure__
+        return (plain or isinstance(creator, type | tuple)) and self.to_data()["kwargs"] is not None
+
+    @property
+    def indexed(self) -> bool:
+        """Whether the factory is told which env it builds."""
+        creator = load_from_file(*self.creator) if isinstance(self.creator, tuple) else self.creator
+        factory = _load(creator.entry_point) if isinstance(creator, EnvSpec) else creator
+        return "index" in _arguments(factory, {}, 0, complete=False)[1]
+
+    def portable(self) -> "EnvSource":
+        """With the ids that its code may ask Gymnasium for."""
+        return self if self.atari else dataclasses.replace(self, registrations=Registrations())
+
+    def for_training(self) -> "EnvSource":
+        """Portable, and with no window."""
+        creator, kwargs, notes = self.creator, self.kwargs, self.notes
+        spec = creator if isinstance(creator, EnvSpec) else None
+        windows = [each for each in spec.additional_wrappers if each.name == "HumanRendering"] if spec else []
+        if windows or {**(spec.kwargs if spec else {}), **kwargs}.get("render_mode") == "human":
+            kwargs, notes = {**kwargs, "render_mode": None}, [*notes, NO_WINDOWS]
+        if spec and windows:
+            others = tuple(each for each in spec.additional_wrappers if each not in windows)
+            creator = dataclasses.replace(spec, additional_wrappers=others)
+        return dataclasses.replace(self.portable(), creator=creator, kwargs=kwargs, notes=notes, headless=True)
 
     def rendering(self) -> "EnvSource":
         """With `render_mode="rgb_array"`, unless the env is known to have no such argument."""
@@ -112,6 +149,10 @@ class EnvSource:
 
     def make(self, index: int = 0, seed: int | None = None) -> gym.Env[Any, Any]:
         """A new env. `seed` is only a hint: the caller still passes it to the first `reset`."""
+        build = functools.partial(self._build, index, seed)
+        return self.registrations.call(build) if self.registrations else build()
+
+    def _build(self, index: int, seed: int | None) -> gym.Env[Any, Any]:
         creator, kwargs = self.creator, self.kwargs
         if isinstance(creator, EnvSpec):
             return AtariEnv(creator, seed, **kwargs) if self.atari else _make_spec(creator, kwargs, index)
@@ -150,11 +191,6 @@ class EnvSource:
         return cls.of(env, kwargs)
 
 
-def _by_value(entry_point: Any) -> Any:
-    in_script = isinstance(entry_point, str) and entry_point.startswith("__main__:")
-    return load_env_creator(entry_point) if in_script else entry_point
-
-
 def _spec_of_instance(env: Any) -> EnvSpec:
     spec = getattr(env, "spec", None)
     if isinstance(env, gym.vector.VectorEnv) or hasattr(env, "num_envs"):
@@ -184,8 +220,8 @@ def _make_spec(spec: EnvSpec, kwargs: dict[str, Any], index: int) -> Any:
     env = modernised(env)
     env.unwrapped.spec = dataclasses.replace(spec, kwargs=options, max_episode_steps=None, additional_wrappers=())
     applied = len(env.spec.additional_wrappers) if env.spec else 0  # by the entry point itself
-    if limit is not None and limit > 0:
-        env = gym.wrappers.TimeLimit(env, limit)
+    if limit is not None and 0 < limit < math.inf:
+        env = gym.wrappers.TimeLimit(env, math.ceil(limit))
     for wrapper in spec.additional_wrappers[applied:]:
         env = _load(wrapper.entry_point)(env=env, **(wrapper.kwargs or {}))
     return env
@@ -200,7 +236,7 @@ def _arguments(
 ) -> tuple[list[Any], dict[str, Any]]:
     """What to call `factory` with: `kwargs`, or one dict of them as its `config`; and `index` if it takes one."""
     try:
-        signature = inspect.signature(factory.__init__ if isinstance(factory, type) else factory)  # type: ignore[misc]
+        signature = user_code.signature(factory.__init__ if isinstance(factory, type) else factory)  # type: ignore[misc]
     except (TypeError, ValueError):
         return [], kwargs
     parameters = list(signature.parameters.values())[isinstance(factory, type) :]

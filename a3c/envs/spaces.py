@@ -14,6 +14,7 @@ from a3c.errors import ConfigError
 Description = dict[str, Any]
 
 _KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Tuple", "Dict")
+_DEEPEST, _MOST_OPTIONS, _MOST_ELEMENTS = 32, 1_000_000, {"observation": 50_000_000, "action": 1_000_000}
 _WRAPPERS = {
     "observation": "gymnasium.wrappers.FilterObservation (to drop it) or TransformObservation",
     "action": "gymnasium.wrappers.TransformAction",
@@ -26,26 +27,28 @@ _ALTERNATIVES = {
 }
 
 
-def describe(space: Any, task: str, keys: tuple[Any, ...] = ()) -> Description:
-    """`space` as plain data. `task` is "observation" or "action".
+def describe(space: Any, role: str, keys: tuple[Any, ...] = ()) -> Description:
+    """`space` as plain data. `role` is "observation" or "action".
 
     Classes are told by name, so that the old `gym.spaces` pass too.
     """
     names = [cls.__name__ for cls in type(space).__mro__]
     kind = next((name for name in names if name in _KINDS), None)
+    if len(keys) > _DEEPEST:
+        raise ConfigError(f"{role}_space is nested more than {_DEEPEST} deep. Put its parts side by side in one Dict.")
     if kind == "Tuple":
-        return {"kind": kind, "parts": [describe(s, task, (*keys, i)) for i, s in enumerate(space.spaces)]}
+        return {"kind": kind, "parts": [describe(s, role, (*keys, i)) for i, s in enumerate(space.spaces)]}
     if kind == "Dict":
         for key in space.spaces:
             if type(key) not in (str, int):
-                raise ConfigError(f"{path_of(task, keys)} has the key {key!r}: use str or int keys.")
-        parts = [describe(part, task, (*keys, key)) for key, part in space.spaces.items()]
+                raise ConfigError(f"{path_of(role, keys)} has the key {key!r}: use str or int keys.")
+        parts = [describe(part, role, (*keys, key)) for key, part in space.spaces.items()]
         return {"kind": kind, "keys": list(space.spaces), "parts": parts}
     if kind is None:
         instead = next((_ALTERNATIVES[name] for name in names if name in _ALTERNATIVES), "a Box or Discrete")
         raise ConfigError(
-            f"{path_of(task, keys)} is a {names[0]} space, which has no fixed size that a network could take. "
-            f"Make it {instead}, in the env or with {_WRAPPERS[task]}."
+            f"{path_of(role, keys)} is a {names[0]} space, which has no fixed size that a network could take. "
+            f"Make it {instead}, in the env or with {_WRAPPERS[role]}."
         )
     if kind == "Box":
         low, high = np.asarray(space.low), np.asarray(space.high)
@@ -55,8 +58,22 @@ def describe(space: Any, task: str, keys: tuple[Any, ...] = ()) -> Description:
         low = np.asarray(getattr(space, "start", 0)).astype(np.int64)
         high = low + np.asarray(space.n if kind == "Discrete" else space.nvec).astype(np.int64) - 1
     shape = [int(size) for size in space.shape]
+    _check_size(kind, role, path_of(role, keys), shape, low, high)
     dtype = np.dtype(space.dtype).name
     return {"kind": kind, "shape": shape, "dtype": dtype, "low": _compact(low), "high": _compact(high)}
+
+
+def _check_size(kind: str, role: str, path: str, shape: list[int], low: NDArray[Any], high: NDArray[Any]) -> None:
+    if math.prod(shape) > _MOST_ELEMENTS[role]:
+        raise ConfigError(
+            f"{path} has {math.prod(shape):,} elements, and {_MOST_ELEMENTS[role]:,} are the most. Make it smaller, "
+            f"in the env or with {_WRAPPERS[role]}."
+        )
+    if kind in ("Discrete", "MultiDiscrete") and (options := np.sum(high - low + 1.0)) > _MOST_OPTIONS:
+        raise ConfigError(
+            f"{path} has {options:,.0f} options, each of which costs the network a unit, and {_MOST_OPTIONS:,} are the "
+            "most. Split it into the factors that it combines, as a MultiDiscrete, or make it a Box."
+        )
 
 
 def _compact(bound: NDArray[Any]) -> Any:
@@ -67,8 +84,8 @@ def _compact(bound: NDArray[Any]) -> Any:
     return values[0] if uniform else values
 
 
-def path_of(task: str, keys: tuple[Any, ...]) -> str:
-    return task + "".join(f"[{key!r}]" for key in keys)
+def path_of(role: str, keys: tuple[Any, ...]) -> str:
+    return role + "".join(f"[{key!r}]" for key in keys)
 
 
 @dataclass(frozen=True)
@@ -93,15 +110,15 @@ class Leaf:
         return (self.high.astype(np.int64) - self.low.astype(np.int64) + 1).ravel().tolist()
 
 
-def leaves(description: Description, task: str, keys: tuple[Any, ...] = ()) -> list[Leaf]:
+def leaves(description: Description, role: str, keys: tuple[Any, ...] = ()) -> list[Leaf]:
     if "parts" in description:
         parts = zip(_keys(description), description["parts"], strict=True)
-        return [leaf for key, part in parts for leaf in leaves(part, task, (*keys, key))]
+        return [leaf for key, part in parts for leaf in leaves(part, role, (*keys, key))]
     shape, dtype = tuple(description["shape"]), np.dtype(description["dtype"])
     low, high = (
         np.broadcast_to(np.array(description[side], dtype), math.prod(shape)).reshape(shape) for side in ("low", "high")
     )
-    return [Leaf(description["kind"], keys, path_of(task, keys), shape, dtype, low, high)]
+    return [Leaf(description["kind"], keys, path_of(role, keys), shape, dtype, low, high)]
 
 
 def nest(
@@ -125,19 +142,19 @@ def box_space(description: Description, shapes: list[tuple[int, ...]]) -> gym.Sp
     return nest(description, boxes, gym.spaces.Tuple, gym.spaces.Dict)
 
 
-def difference(expected: Description, found: Description, task: str) -> str | None:
+def difference(expected: Description, found: Description, role: str) -> str | None:
     """How two spaces differ, in words; None if one policy serves both.
 
     The order of a Dict's keys is no difference, since values are looked up by key. Nor are the bounds and
     dtype of a Box of observations, which the network never reads.
     """
-    ours, theirs = ({leaf.path: leaf for leaf in leaves(space, task)} for space in (expected, found))
+    ours, theirs = ({leaf.path: leaf for leaf in leaves(space, role)} for space in (expected, found))
     if ours.keys() != theirs.keys():
         return f"it has {', '.join(theirs)} in place of {', '.join(ours)}"
     for path, leaf in ours.items():
         other = theirs[path]
         same = (leaf.kind, leaf.shape) == (other.kind, other.shape)
-        if same and (task, leaf.kind) != ("observation", "Box"):
+        if same and (role, leaf.kind) != ("observation", "Box"):
             same = leaf.dtype == other.dtype and np.array_equal([leaf.low, leaf.high], [other.low, other.high])
         if not same:
             return f"its {path} is {summary(other)}, not {summary(leaf)}"

@@ -1,11 +1,24 @@
 """NumPy arrays in shared memory, and rings of rows that several processes write and read at once."""
 
+import threading
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import DTypeLike, NDArray
+
+
+def fence() -> None:
+    """Other processors see all that was read or written before this, before anything after it.
+
+    x86 keeps that order by itself, but ARM does not. Releasing a lock and then taking it is a full barrier on both. The
+    lock is private, so nobody waits for it.
+    """
+    lock = threading.Lock()
+    lock.acquire()
+    lock.release()
+    lock.acquire()
 
 
 class SharedArray:
@@ -45,7 +58,9 @@ class SharedRings:
         serials = self._written.array[writer] + np.arange(len(rows))
         places = writer * self._length + serials % self._length
         self._versions.array[places] = 0
+        fence()
         self._rows.array[places] = rows.view(self._rows.array.dtype)
+        fence()
         self._versions.array[places] = serials + 1
         self._written.array[writer] += len(rows)
 
@@ -81,6 +96,8 @@ class SharedRings:
 
     def _whole(self, places: NDArray[Any]) -> NDArray[Any]:
         before = self._versions.array[places]
+        fence()
         rows = self._rows.array[places]
+        fence()
         whole = (before > 0) & (before == self._versions.array[places])
         return rows if whole.all() else rows[whole]

@@ -8,20 +8,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from a3c.hogwild.arrays import SharedArray
+from a3c.hogwild.arrays import SharedArray, fence
 
 FIELDS = ("count", "mean", "variance", "peak")
 
 
-def moments_of(samples: NDArray[Any]) -> NDArray[np.float64]:
-    """[M, N] samples -> [4, N]."""
-    values = samples.astype(np.float64)
+def moments_of(samples: NDArray[Any], counted: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
+    """[M, N] samples -> [4, N]. If `counted` [M, N] is given, the others are left out."""
+    values = samples.astype(np.float64) if counted is None else np.where(counted, samples, 0).astype(np.float64)
     moments = np.empty((4, values.shape[1]))
-    moments[0] = len(values)
-    moments[1] = values.sum(0) / len(values)
-    moments[3] = np.abs(values).max(0)
+    moments[0] = len(values) if counted is None else counted.sum(0)
+    count = np.maximum(moments[0], 1)
+    moments[1] = values.sum(0) / count
+    moments[3] = np.abs(values).max(0, initial=0)
     values -= moments[1]
-    moments[2] = (values * values).sum(0) / len(values)
+    if counted is not None:
+        values *= counted
+    moments[2] = (values * values).sum(0) / count
     return moments
 
 
@@ -50,12 +53,16 @@ class SharedMoments:
     def write(self, slot: int, moments: NDArray[np.float64]) -> None:
         turns = self._turns.array
         self._pages.array[slot, (turns[slot] + 1) % 2] = moments
+        fence()
         turns[slot] += 1
+        fence()
 
     def read(self, slot: int) -> NDArray[np.float64]:
         while True:
             turn = self._turns.array[slot]
+            fence()
             moments = self._pages.array[slot, turn % 2].copy()
+            fence()
             if turn == self._turns.array[slot]:
                 return moments
 

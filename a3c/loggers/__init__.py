@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+MOST_WAITING_ROWS = 100_000  # for each logger
 Row = dict[str, Any]  # by column; None where a cell is empty
 
 

@@ -6,8 +6,8 @@ import statistics
 from pathlib import Path
 from typing import Any
 
+from a3c.files import writing
 from a3c.loggers import BufferedLogger, Row
-from a3c.storage.files import writing
 
 _MOST_POINTS_A_WRITE = 20
 _NOT_PLOTTED = ("step", "seconds", "worker")

@@ -6,8 +6,8 @@ import sys
 import time
 from typing import Any
 
+from a3c.files import duration, printable
 from a3c.loggers import Progress, Row
-from a3c.storage.files import duration, printable
 
 # Importing rich draws from the global generator, which is the caller's.
 _random_state = random.getstate()
@@ -42,8 +42,11 @@ class TerminalLogger:
             self._console.print(Text(printable(message).encode(encoding, "backslashreplace").decode(encoding)))
 
     def show(self, progress: Progress) -> None:
+        self.status(progress_line(progress, self._evaluation))
+
+    def status(self, line: str) -> None:
         if self._cell_line:
-            self._cell_line.update({"text/plain": progress_line(progress, self._evaluation)}, raw=True)
+            self._cell_line.update({"text/plain": line}, raw=True)
         elif self._console.is_interactive:
             with contextlib.suppress(OSError):
                 if self._live is None:
@@ -55,10 +58,10 @@ class TerminalLogger:
                         redirect_stderr=False,
                     )
                     self._live.start()
-                self._live.update(Text(progress_line(progress, self._evaluation)), refresh=True)
+                self._live.update(Text(line), refresh=True)
         elif time.monotonic() - self._printed >= _PLAIN_LINE_SECONDS:
             self._printed = time.monotonic()
-            self.say(progress_line(progress, self._evaluation))
+            self.say(line)
 
     def close(self) -> None:
         if self._live:
@@ -78,7 +81,7 @@ def progress_line(progress: Progress, evaluation: Row | None = None) -> str:
     parts = [duration(progress.seconds), f"{progress.steps:,} steps", f"{progress.steps_per_second:,.0f}/s"]
     parts.append("no episode yet" if progress.mean_return is None else f"return {progress.mean_return:.4g}")
     if evaluation:
-        parts.append(f"eval {evaluation['mean_return']:.4g}")
+        parts.append(f"eval {evaluation['mean_return']:.4g} at step {evaluation['step']:,}")
     if progress.seconds_left is not None:
         parts.append(f"at most {duration(progress.seconds_left)} left")
     return " | ".join(parts)

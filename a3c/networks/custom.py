@@ -1,7 +1,6 @@
 """Networks that users bring, as an encoder or as a whole actor-critic, and the inputs that those get."""
 
 import contextlib
-import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +14,7 @@ from a3c.errors import ConfigError
 from a3c.networks.distributions import INITIAL_LOG_STD, ActionDistribution, with_log_std
 from a3c.networks.encoders import Encoder, mlp
 from a3c.networks.preprocessor import Features, Preprocessor
+from a3c.user_code import signature
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class CustomEncoder(Encoder):
         given, network = self._unpacker.space(None), preprocessor.network
         takes_space = any(
             parameter.default is parameter.empty and parameter.kind < parameter.VAR_POSITIONAL
-            for parameter in inspect.signature(factory).parameters.values()
+            for parameter in signature(factory).parameters.values()
         )
         expected = (
             f"Its factory takes nothing, or the space {given}, and returns an nn.Module that maps a batch from that "

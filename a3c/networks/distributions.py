@@ -21,7 +21,22 @@ _HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
 
 def with_log_std(policy: Tensor, log_std: Tensor) -> Tensor:
     """Logits and means [..., options + reals], and spreads [reals] that depend on no state -> outputs."""
-    return torch.cat([policy, log_std.clamp(*LOG_STD_RANGE).expand(*policy.shape[:-1], -1)], -1)
+    bounded = _Bounded.apply(log_std) if torch.is_grad_enabled() else log_std.clamp(*LOG_STD_RANGE)
+    return torch.cat([policy, bounded.expand(*policy.shape[:-1], -1)], -1)
+
+
+class _Bounded(torch.autograd.Function):
+    """A clamp that passes on any gradient that leads back inside. torch's passes none, so it would hold for good."""
+
+    @staticmethod
+    def forward(ctx: Any, log_std: Tensor) -> Tensor:
+        bounded = log_std.clamp(*LOG_STD_RANGE)
+        ctx.excess = log_std - bounded
+        return bounded
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return gradient * (gradient * ctx.excess >= 0)
 
 
 class ActionDistribution:

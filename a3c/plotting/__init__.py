@@ -8,8 +8,8 @@ import numpy as np
 
 from a3c.config.run import TARGET_WINDOW
 from a3c.errors import ConfigError, suggestion
-from a3c.plotting.curves import AXES, grouped, read_curve
-from a3c.storage.files import output_path, replacing
+from a3c.files import output_path, replacing
+from a3c.plotting.curves import AXES, expanded, grouped, read_curve
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,7 +29,7 @@ def plot(
     """Draws the return, and a panel for each tracked `info` value. It needs no display.
 
     Args:
-        paths: run folders (live, finished or killed), CSV files, or Stable-Baselines3's monitor files or folders.
+        paths: run folders (live, finished or killed), CSV files, or Stable-Baselines3's files or folders.
         output: a .png, .svg or .pdf file to write.
         window: episodes in the smoothed line.
         by: "steps", "episodes" or "time".
@@ -41,12 +41,14 @@ def plot(
     if by not in AXES:
         raise ConfigError(f"a curve cannot be drawn by {by!r}. {suggestion(str(by), AXES)}")
     target = None if output is None else output_path(output, "picture", (".png", ".svg", ".pdf"))
-    curves = [read_curve(path, by) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    curves = [read_curve(each, by) for path in given for each in expanded(path)]
     if not curves:
         raise ConfigError("there is nothing to plot. Give at least one run folder or CSV file.")
     from a3c.plotting.drawing import draw_curves, draw_diagnostics
 
     figure = (draw_diagnostics if diagnostics else draw_curves)(grouped(curves, separate or diagnostics), window, by)
+    figure.find_fonts()
     if target:
         with replacing(target) as file:
             figure.savefig(file, format=target.suffix[1:].lower(), dpi=120)

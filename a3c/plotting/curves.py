@@ -1,9 +1,11 @@
-"""Learning curves as data, from a run folder, its episodes.csv, or Stable-Baselines3's monitor files."""
+"""Learning curves as data, from a run folder or another program's files, and which of them belong together."""
 
+import glob
 import json
 import os
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,11 +15,13 @@ from numpy.typing import NDArray
 
 from a3c.config.run import EPISODE_COLUMNS
 from a3c.errors import ConfigError
+from a3c.files import user_path
 from a3c.plotting.tables import Table, read_table
 
 Values = NDArray[np.float64]
 AXES = ("steps", "episodes", "time")
-_OURS, _MONITOR = ("step", "return"), ("r", "l", "t")
+_OURS, _MONITOR, _TENSORBOARD = ("step", "return"), ("r", "l", "t"), ("step", "value", "wall time")
+_PROGRESS = ("time/total_timesteps",)  # Stable-Baselines3's progress.csv
 _NO_PART_OF_LEARNING = ("seed", "quiet", "checkpoint_every", "keep_checkpoints", "tensorboard")
 
 
@@ -28,6 +32,8 @@ class Curve:
     x: Values  # the same moments on the axis that was asked for
     series: dict[str, Values]  # "return", then tracked info values, NaN where there is none
     folder: Path | None  # of a run
+    averaged: bool = False  # each value is already the mean of many episodes
+    evaluations: tuple[Values, Values] | None = None  # on the axis, where the curve's own file has some
 
     def at(self, steps: Values, table: Table, by: str) -> Values:
         """Where the rows of another of the run's logs lie on the axis."""
@@ -40,7 +46,7 @@ class Curve:
         if self.folder is None or not (path := self.folder / f"{name}.csv").is_file() or not path.stat().st_size:
             return None
         table = read_table(path, columns)
-        return table if table.lines else None
+        return table if table.rows else None
 
     def settings(self) -> dict[str, Any] | None:
         """All that shaped the run but its seed; None if that is not known."""
@@ -58,37 +64,73 @@ class Curve:
 
 
 def read_curve(source: str | os.PathLike[str], by: str = "steps") -> Curve:
-    path = Path(source).expanduser()
+    path = user_path(source)
     files = [path]
     if path.is_dir():
-        files = [path / "episodes.csv"]
-        if not files[0].exists():
-            files = sorted(path.glob("*monitor.csv")) or files
-    tables = [table for file in files if (table := read_table(file, _OURS, _MONITOR)).lines]
-    if not tables:
+        found = (sorted(path.glob(pattern)) for pattern in ("episodes.csv", "*monitor.csv", "progress.csv"))
+        files = next(filter(None, found), [path / "episodes.csv"])
+    unwanted = ("worker", "length") if by == "time" else ("worker", "length", "seconds")
+    tables = [read_table(file, _OURS, _MONITOR, _TENSORBOARD, _PROGRESS, unwanted=unwanted) for file in files]
+    if not (tables := [table for table in tables if table.rows]):
         raise ConfigError(f"{path} has no finished episode yet, so there is no curve. Try again later.")
-    whole, ours = Path(os.path.abspath(path)), set(_OURS) <= tables[0].cells.keys()
-    in_its_folder = path.name in ("episodes.csv", "monitor.csv")
+    whole, names = Path(os.path.abspath(path)), tables[0].columns.keys()
+    in_its_folder = path.name in ("episodes.csv", "monitor.csv", "progress.csv")
     label = whole.name if path.is_dir() else whole.parent.name if in_its_folder else path.stem
+    if not (ours := names >= set(_OURS)) and not names >= set(_MONITOR):
+        return _means(tables[0], label, by)
     steps, seconds, series = _episodes(tables[0], by) if ours else _monitors(tables)
-    x = {"steps": steps, "episodes": np.arange(1.0, len(steps) + 1), "time": seconds}[by]
+    x = np.arange(1.0, len(steps) + 1) if by == "episodes" else seconds if by == "time" else steps
     return Curve(label, steps, x, series, path if ours and path.is_dir() else None)
 
 
-def trailing_mean(values: Values, window: int) -> Values:
-    """The mean of each value and the `window - 1` before it, or as many as there are."""
-    sums = np.concatenate([[0], np.cumsum(values)])
-    ends = np.arange(1, len(sums))
-    starts = np.maximum(ends - min(window, len(values)), 0)
-    return (sums[ends] - sums[starts]) / (ends - starts)
+def expanded(path: str | os.PathLike[str]) -> list[str | os.PathLike[str]]:
+    """What a pattern such as `runs/*` matches, since Windows' shells leave that to the program."""
+    place = user_path(path)
+    return [path] if place.exists() else [*sorted(glob.glob(str(place)))] or [path]
+
+
+def trailing_mean(values: Values, window: int, at: Iterable[int] | None = None) -> Values:
+    """The mean of each value, or of those `at` some places, and the `window - 1` before it, or as many as there are.
+
+    Each is summed anew: a running sum would keep the rounding error of one huge value for ever.
+    """
+    return np.array(
+        [values[max(0, end + 1 - window) : end + 1].mean() for end in (range(len(values)) if at is None else at)]
+    )
 
 
 def _episodes(table: Table, by: str) -> tuple[Values, Values, dict[str, Values]]:
     steps = table.numbers("step")
-    order = np.argsort(steps, kind="stable")
+    order = slice(None) if (steps[1:] >= steps[:-1]).all() else np.argsort(steps, kind="stable")
     seconds = np.maximum.accumulate(_seconds(table)[order]) if by == "time" else steps[:0]
     series = {"return": table.numbers("return"), **_tracked(table, EPISODE_COLUMNS)}
     return steps[order], seconds, {name: values[order] for name, values in series.items()}
+
+
+def _means(table: Table, label: str, by: str) -> Curve:
+    """A download from TensorBoard, or Stable-Baselines3's progress.csv, whose rows each leave some columns empty."""
+    downloaded = "wall time" in table.columns
+    step, clock = ("step", "wall time") if downloaded else (_PROGRESS[0], "time/time_elapsed")
+    if by == "episodes" or (by == "time" and clock not in table.columns):
+        raise ConfigError(f"{table.path} has no {by} to be drawn by. Plot it by steps.")
+    steps = x = table.numbers(step, gaps=True)
+    if by == "time":
+        seconds = table.numbers(clock, gaps=True)
+        timed = np.isfinite(seconds + steps)
+        x = seconds - seconds[0] if downloaded else np.interp(steps, steps[timed], seconds[timed])
+    found = []
+    for name in filter(
+        table.columns.__contains__, ["value"] if downloaded else ["rollout/ep_rew_mean", "eval/mean_reward"]
+    ):
+        values = table.numbers(name, gaps=True)
+        rows = np.flatnonzero(np.isfinite(values + steps))
+        if len(rows := rows[np.argsort(steps[rows], kind="stable")]):
+            found.append((rows, values[rows]))
+    if not found:
+        raise ConfigError(f"{table.path} holds no returns. Wrap the env in a Monitor, or plot its monitor.csv.")
+    (rows, values), *rest = found
+    evaluations = (x[rest[0][0]], rest[0][1]) if rest else None
+    return Curve(label, steps[rows], x[rows], {"return": values}, None, True, evaluations)
 
 
 def _monitors(tables: list[Table]) -> tuple[Values, Values, dict[str, Values]]:
@@ -106,13 +148,13 @@ def _monitors(tables: list[Table]) -> tuple[Values, Values, dict[str, Values]]:
 
 def _tracked(table: Table, known: tuple[str, ...]) -> dict[str, Values]:
     """The other columns that hold numbers, less the row numbers that pandas adds."""
-    names = [name for name in table.cells if name not in (*known, "index") and not name.startswith("unnamed: ")]
+    names = [name for name in table.columns if name not in (*known, "index") and not name.startswith("unnamed: ")]
     columns = {table.titles[name]: table.numbers(name, required=False) for name in names}
     return {name: values for name, values in columns.items() if np.isfinite(values).any()}
 
 
 def _seconds(table: Table) -> Values:
-    if "seconds" not in table.cells:
+    if "seconds" not in table.columns:
         raise ConfigError(f"{table.path} has no seconds column. Plot it by steps or episodes.")
     return table.numbers("seconds")
 

@@ -11,32 +11,37 @@ from numpy.typing import NDArray
 
 from a3c.config.run import ACTIVITIES
 from a3c.errors import ConfigError
+from a3c.files import printable
 from a3c.plotting.curves import Group, trailing_mean
+from a3c.plotting.sheet import Sheet
 from a3c.plotting.tables import Table
-from a3c.storage.files import printable
 
 _MOST_POINTS, _MOST_PANELS, _BAND_POINTS = 4000, 8, 500
 _LONGEST_LABEL, _LEGEND_WIDTH = 90, 95  # in characters
 
 
-def draw_curves(groups: list[Group], window: int, by: str) -> Figure:
+def draw_curves(groups: list[Group], window: int, by: str) -> Sheet:
     curves = [curve for group in groups for curve in group.curves]
     names = list(dict.fromkeys(name for curve in curves for name in curve.series))[:_MOST_PANELS]
-    figure = Figure(figsize=(8, 2.6 + 2.1 * len(names)), layout="constrained")
+    figure = Sheet(figsize=(8, 2.6 + 2.1 * len(names)), layout="constrained")
     grid = figure.subplots(len(names), sharex=True, squeeze=False, height_ratios=[2] + [1] * (len(names) - 1))
     evaluated = False
     for number, group in enumerate(groups):
         for name, panel in zip(names, grid[:, 0], strict=True):
             draw_series(panel, group, name, window, style(number))
         for curve in group.curves:
+            points = curve.evaluations
             if scores := curve.log("evaluations", ("step", "mean_return")):
                 points = curve.at(scores.numbers("step"), scores, by), scores.numbers("mean_return")
+            if points:
                 grid[0, 0].plot(*points, "D", color=style(number)["color"], markersize=4, markerfacecolor="white")
                 evaluated = True
     for name, panel in zip(names, grid[:, 0], strict=True):
         panel.set_ylabel(printable(name), parse_math=False)
         tidy(panel, by, bottom=panel is grid[-1, 0])
-    key = [f"Line: mean of {window} episodes", "dots: episodes", *["diamonds: evaluations"] * evaluated]
+    averaged = sum(curve.averaged for curve in curves)
+    key = [f"Line: mean of {window} episodes" + ", or a file's own" * bool(averaged), "dots: episodes"]
+    key = (["Line: the file's own values"] if averaged == len(curves) else key) + ["diamonds: evaluations"] * evaluated
     key += ["band: worst to best seed"] * (len(curves) > len(groups))
     grid[0, 0].set_title("; ".join(key), loc="left", fontsize=9, color="0.4")
     add_legend(figure, groups)
@@ -48,11 +53,13 @@ def draw_series(panel: Axes, group: Group, name: str, window: int, look: dict[st
     lines = []
     for curve in group.curves:
         if name in curve.series:
-            known = np.isfinite(curve.series[name])
-            x, values = curve.x[known], curve.series[name][known]
+            x, values = curve.x, curve.series[name]
+            if not (known := np.isfinite(values)).all():
+                x, values = x[known], values[known]
             dots = thinned(len(x), _MOST_POINTS // len(group.curves))
             panel.plot(x[dots], values[dots], ".", color=look["color"], alpha=0.2, markersize=3, mew=0)
-            lines.append((x, trailing_mean(values, window)))
+            shown = thinned(len(x))
+            lines.append((x[shown], trailing_mean(values, 1 if curve.averaged else window, shown)))
     start, end = max((x[0] for x, _ in lines), default=0), min((x[-1] for x, _ in lines), default=0)
     if banded := len(lines) > 1 and start < end:
         common = np.linspace(start, end, _BAND_POINTS)
@@ -61,8 +68,7 @@ def draw_series(panel: Axes, group: Group, name: str, window: int, look: dict[st
         panel.fill_between(common, seeds.min(0), seeds.max(0), color=look["color"], alpha=0.2, linewidth=0)
     for x, smooth in lines:
         first = int(x.searchsorted(end)) if banded else 0
-        shown = first + thinned(len(x) - first)
-        panel.plot(x[shown], smooth[shown], **look, linewidth=0.7 if banded else 1.5, marker="." * (len(x) == 1))
+        panel.plot(x[first:], smooth[first:], **look, linewidth=0.7 if banded else 1.5, marker="." * (len(x) == 1))
 
 
 def thinned(count: int, most: int = _MOST_POINTS) -> NDArray[Any]:
@@ -101,25 +107,25 @@ _SHARES = [f"{activity}_share" for activity in ACTIVITIES]
 _SHARE_COLOURS = ("#44546a", "#8fa3bf", "#d9a441", "#d9d9d9")
 
 
-def draw_diagnostics(groups: list[Group], window: int, by: str) -> Figure:
+def draw_diagnostics(groups: list[Group], window: int, by: str) -> Sheet:
     """Each group is a single run."""
     tables = []
     for group in groups:
         if (table := group.curves[0].log("metrics", ("step", "updates"))) is None:
             raise ConfigError(f"{group.label} has no rows in a metrics.csv. Diagnostics need a run folder with some.")
         tables.append(table)
-    shown = dict.fromkeys(name for table in tables for name in table.cells)
+    shown = dict.fromkeys(name for table in tables for name in table.columns)
     names = [name for name in shown if name not in ("step", "seconds", "updates", *_SHARES)]
     count = len(names) + 2
     rows = -(-count // _SHEET_COLUMNS)
-    figure = Figure(figsize=(12, 0.5 + 2.3 * rows), layout="constrained")
+    figure = Sheet(figsize=(12, 0.5 + 2.3 * rows), layout="constrained")
     first = figure.add_subplot(rows, _SHEET_COLUMNS, 1)
     panels = [first, *(figure.add_subplot(rows, _SHEET_COLUMNS, place, sharex=first) for place in range(2, count))]
     for number, (group, table) in enumerate(zip(groups, tables, strict=True)):
         draw_series(first, group, "return", window, style(number))
         x = group.curves[0].at(table.numbers("step"), table, by)
         for name, panel in zip(names, panels[1:], strict=True):
-            if name in table.cells:
+            if name in table.columns:
                 values = table.numbers(name, required=False)
                 known = np.flatnonzero(np.isfinite(values))
                 known = known[thinned(len(known))]
@@ -136,7 +142,7 @@ def _draw_shares(panel: Axes, tables: list[Table]) -> None:
     """A bar for each run, marked in its colour."""
     left, places = np.zeros(len(tables)), np.arange(len(tables))
     for activity, name, colour in zip(ACTIVITIES, _SHARES, _SHARE_COLOURS, strict=True):
-        columns = [table.numbers(name, required=False) if name in table.cells else np.zeros(1) for table in tables]
+        columns = [table.numbers(name, required=False) if name in table.columns else np.zeros(1) for table in tables]
         percent = np.array([100 * np.nan_to_num(column).mean() for column in columns])
         panel.barh(places, percent, 0.6, left, color=colour, label=activity)
         left += percent

@@ -13,7 +13,8 @@ from a3c.envs.handle import EnvHandle
 from a3c.hogwild.state import BEAT, PLAYED, STEPS, Phase, SharedState
 from a3c.policy import Policy
 from a3c.runtime import process_state
-from a3c.runtime.best import Judge
+from a3c.runtime.best import Judge, score_of
+from a3c.runtime.clock import Clock
 from a3c.runtime.launcher import Evaluated, Outbox, Ready
 from a3c.runtime.plan import Plan
 from a3c.storage.checkpoints import Checkpoint, serialise
@@ -26,6 +27,11 @@ _MOST_TOGETHER = 16  # emulators
 _IDLE_SECONDS, _LEAST_REST_SECONDS = 0.02, 1.0
 
 
+def last_evaluation_seconds(judge: Judge, trained: float) -> float:
+    """One that decides whether training goes on gets longer, since a cut counts as a miss."""
+    return max(LAST_EVALUATION_SECONDS, (1 if judge.decisive else 0.1) * trained)
+
+
 class Evaluator(Observer):
     def __init__(
         self, plan: Plan, life: int, judge: Judge, trained: float, shared: SharedState, outbox: Outbox
@@ -33,7 +39,7 @@ class Evaluator(Observer):
         """`trained` is the seconds of training that lie behind the run."""
         run = plan.run
         self._plan, self._judge, self._shared, self._outbox = plan, judge, shared, outbox
-        self._run_began, self._row = time.monotonic() - trained, shared.counters.row(plan.evaluator).data
+        self._row = shared.counters.row(plan.evaluator).data
         self._phase, self._deadline = shared.counters.phase, math.inf  # of the evaluation that is under way
         process_state.prepare(plan.seeds(plan.evaluator, life), torch.device(run.eval_device))
         self._policy = Policy(plan.spec, plan.source.to_data(), run.eval_device)
@@ -42,8 +48,10 @@ class Evaluator(Observer):
         if plan.eval_source.atari:
             self._seed = covering_seed(self._seed)
         self._handle = EnvHandle(plan.eval_source, plan.envs, self._seed)
+        self._clock = Clock()
+        self._run_began = self._clock.now() - trained
         self._duty = MACHINE_SHARE * min(usable_cores(), plan.evaluator)  # other runs may have the other cores
-        self._working_since = time.monotonic() - time.process_time()  # starting was its first piece of work
+        self._working_since = self._clock.now() - time.process_time()  # starting was its first piece of work
         self._schedule(_FIRST_COST, plan.first_step)
         outbox.send(Ready(time.monotonic()))
 
@@ -63,12 +71,13 @@ class Evaluator(Observer):
         return phase < Phase.LAST_EVALUATION
 
     def close(self) -> None:
+        self._clock.close()
         self._handle.env.close()
 
     def interrupts(self) -> bool:
         self._row[BEAT] += 1
         self._row[PLAYED] += 1
-        return self._shared.counters.phase != self._phase or time.monotonic() > self._deadline
+        return self._shared.counters.phase != self._phase or self._clock.now() > self._deadline
 
     def goes_on(self, so_far: Evaluation) -> bool:
         if self._judge.hopeless(so_far):
@@ -77,13 +86,11 @@ class Evaluator(Observer):
         return True
 
     def _conclude(self) -> None:
-        began, judge = time.monotonic(), self._judge
+        began, judge = self._clock.now(), self._judge
 
         def in_time() -> bool:
-            """An evaluation that decides whether training goes on gets longer, since a cut counts as a miss."""
-            share = 1 if judge.decisive else 0.1
-            self._deadline = began + max(LAST_EVALUATION_SECONDS, share * (began - self._run_began))
-            return time.monotonic() < self._deadline
+            self._deadline = began + last_evaluation_seconds(judge, began - self._run_began)
+            return self._clock.now() < self._deadline
 
         in_time()
         if judge.earlier is None:
@@ -101,12 +108,15 @@ class Evaluator(Observer):
         report = self._play()
         if counters.phase != self._phase:
             return  # the run is ending, and the last evaluation takes this one's place
-        content = None
+        content, whole, score = None, self._judge.is_whole(report), score_of(report.returns)
         if self._judge.crowns(report):
-            score = {"mean_return": report.mean, "returns": report.returns, "seed": self._seed}
-            content = serialise({**policy._checkpoint(step), "evaluation": score})
+            played = {"mean_return": report.mean, "returns": report.returns, "seed": self._seed}
+            played |= {} if score == report.mean else {"score": score}
+            content = serialise({**policy._checkpoint(step), "evaluation": played})
         self._outbox.send(
-            Evaluated(began, step, report.mean, len(report.returns), report.capped, content, bool(earlier))
+            Evaluated(
+                began, step, report.mean, len(report.returns), report.capped, whole, score, content, bool(earlier)
+            )
         )
         self._schedule(sum(report.lengths), step)
 
@@ -135,9 +145,9 @@ class Evaluator(Observer):
         """Sleeps off the work since the last rest. That is done after each episode, so that the share holds over
         short stretches too, and never within one, which a real-time env would notice."""
         if self._plan.run.eval_every == "auto" and not self._plan.traits.repeatable:
-            now, counters = time.monotonic(), self._shared.counters
+            now, counters = self._clock.now(), self._shared.counters
             until = now + max(least, (now - self._working_since) * (1 / self._duty - 1))
-            while (left := until - time.monotonic()) > 0 and counters.phase == Phase.TRAINING:
+            while (left := until - self._clock.now()) > 0 and counters.phase == Phase.TRAINING:
                 self._row[BEAT] += 1
                 time.sleep(min(left, _IDLE_SECONDS))
-            self._working_since = time.monotonic()
+            self._working_since = self._clock.now()

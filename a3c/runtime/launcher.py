@@ -50,7 +50,10 @@ class Ready(NamedTuple):
 
 class Probed(NamedTuple):
     interface: "EnvInterface"
-    old_api: bool
+    notes: list[str]
+    one_object: bool  # whether the factory returns the same env each time
+    modules: list[str]  # the user's own, and those of the env's classes
+    variables: dict[str, tuple[str, str]]  # of those, as text: after the env was built, and before
 
 
 class Evaluated(NamedTuple):
@@ -59,8 +62,14 @@ class Evaluated(NamedTuple):
     mean_return: float
     episodes: int
     capped: int
+    whole: bool  # no episode was cut short or left out
+    score: float  # by which snapshots are compared
     checkpoint: bytes | None  # the snapshot that was played, if it is the best so far
     earlier: bool = False  # of earlier weights, after the last evaluation
+
+
+class Note(NamedTuple):
+    text: str  # for the user
 
 
 class Finished(NamedTuple):
@@ -77,7 +86,7 @@ class Failed(NamedTuple):
     lost: bool = False  # with its node of a cluster, which is no fault of the run's
 
 
-Message = Episode | Metrics | Ready | Probed | Evaluated | Finished | Failed
+Message = Episode | Metrics | Ready | Probed | Evaluated | Note | Finished | Failed
 
 
 MOST_WAITING_MESSAGES = 50_000
@@ -116,6 +125,7 @@ class Traits:
     repeatable: bool = False  # a seed gives one run, so no decision may depend on a clock
     workers_here: bool = True  # they take up this machine's memory
     fresh_pulls: bool = True  # a pull gives the newest weights, not just those that answered the last push
+    own_gpu: bool = False  # a worker sees only the GPU that it was given, as cuda:0
     slack: int = 4  # updates of a learner that a worker may not yet have heard of
     message_delay: float = 0.12  # seconds for which a message may stay in a child's outbox
 

@@ -46,6 +46,10 @@ class Plan:
     def envs(self) -> int:
         return self.workers * self.run.envs_per_worker
 
+    def device(self, slot: int) -> str:
+        """Of a worker or a learner, as its own process calls it."""
+        return "cuda:0" if self.traits.own_gpu and slot < self.workers and self.run.device != "cpu" else self.run.device
+
     def name(self, slot: int) -> str:
         if self.workers <= slot < self.evaluator:
             return f"learner {slot - self.workers}"

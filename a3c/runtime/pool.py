@@ -11,6 +11,7 @@ from a3c.runtime.launcher import Failed, Launcher, TaskFactory
 from a3c.runtime.plan import Plan
 
 _FRUITLESS_LIVES = 2  # in a row, after which another restart is pointless
+_WORK_A_RESTART, _SECONDS_A_RESTART = 1000, 600  # a life of so many steps or updates, or so long, earns one back
 _PAUSE_SECONDS = 3.0  # a longer gap in the watch means that the supervisor itself was suspended
 
 
@@ -23,6 +24,7 @@ class _ChildState:
     dismissed: bool = False
     beat: int = 0
     heard_at: float = 0.0
+    launched_at: float = 0.0
     work_at_launch: int = 0
     fruitless_lives: int = 0
 
@@ -35,10 +37,16 @@ class WorkerPool:
         self._plan, self._shared, self._launcher, self._task = plan, shared, launcher, task
         self._children = [_ChildState() for _ in range(plan.evaluator + 1)]
         self._watched_at = time.monotonic()
-        self._restarts = 0
+        self._restarts = [0, 0]  # that healthy work has not yet paid off: of those that train, and of the evaluator
 
     def alive(self) -> list[int]:
         return [slot for slot, child in enumerate(self._children) if child.alive]
+
+    def is_dismissed(self, slot: int) -> bool:
+        return self._children[slot].dismissed
+
+    def is_ready(self, slot: int) -> bool:
+        return self._children[slot].ready
 
     def ever_launched(self, slot: int) -> bool:
         return self._children[slot].life >= 0
@@ -47,7 +55,8 @@ class WorkerPool:
         child = self._children[slot]
         child.life += 1
         child.alive, child.ready, child.hung, child.dismissed = True, False, False, False
-        child.heard_at, child.work_at_launch = time.monotonic(), self._work(slot)
+        child.heard_at = child.launched_at = time.monotonic()
+        child.work_at_launch = self._work(slot)
         self._launcher.launch(slot, self._task(slot, child.life), self._shared)
 
     def ready(self, slot: int) -> None:
@@ -84,16 +93,21 @@ class WorkerPool:
         if failure.lost:  # one node may take many workers along, so they do not count against the budget
             self.launch(slot)
             return None
-        fruitless = self._work(slot) == child.work_at_launch and (child.hung or not failure.killed)
+        work, account = self._work(slot) - child.work_at_launch, slot == self._plan.evaluator
+        lived = child.heard_at - child.launched_at if work else 0
+        self._restarts[account] = max(
+            0, self._restarts[account] - max(work // _WORK_A_RESTART, int(lived / _SECONDS_A_RESTART))
+        )
+        fruitless = not work and (child.hung or not failure.killed)
         child.fruitless_lives = child.fruitless_lives + 1 if fruitless else 0
         if child.fruitless_lives >= _FRUITLESS_LIVES:
             verdict = (
                 f"It failed before its first step {_FRUITLESS_LIVES} times in a row, so it is not restarted again."
             )
-        elif self._restarts >= budget:
+        elif self._restarts[account] >= budget:
             verdict = f"No restart is left (max_restarts={budget})."
         else:
-            self._restarts += 1
+            self._restarts[account] += 1
             self.launch(slot)
             return None
         return WorkerError(f"{self.account(slot, failure)}\n{verdict}\n\n{failure.traceback}".strip())

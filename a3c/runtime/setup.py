@@ -23,7 +23,7 @@ from a3c.loggers.csv import CsvLogger
 from a3c.networks.spec import ModelSpec
 from a3c.policy import Policy
 from a3c.runtime import limits, process_state
-from a3c.runtime.best import saved_score
+from a3c.runtime.best import is_same_env, saved_score
 from a3c.runtime.plan import Plan
 from a3c.runtime.stats import log_columns
 from a3c.storage import checkpoints
@@ -62,12 +62,22 @@ class Setup:
 def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None) -> Setup:
     """Nothing is written until every check has passed. `resumed` is already claimed; a new folder is on return."""
     run, spec = plan.run, plan.spec
+    limits.check_resources(plan)
     with process_state.preserved():
         plan.agent.check()
         process_state.prepare(np.random.SeedSequence(run.seed), torch.device("cpu"))
         first, private = (Policy(spec, plan.source.to_data()) for _ in range(2))
     saved = _saved_run(resumed, spec) if resumed else None
     training, best = saved["training"] if saved else {}, saved_score(resumed) if resumed else None
+    stored = resumed.read_config() if resumed else None
+    if (
+        stored
+        and run.eval_every is not None
+        and not is_same_env(stored.get("eval_env") or stored["env"], plan.eval_source)
+    ):
+        best = None
+    if stored and plan.source.recognisable and not is_same_env(stored["env"], plan.source):
+        training = {**training, "recent_returns": ()} if training else {}  # they cannot meet this env's target
     for_children = dataclasses.replace(run, callbacks=(), loggers=(), eval_env=None, env_kwargs=None)
     plan = dataclasses.replace(plan, run=for_children, first_step=saved["steps"] if saved else 0)
     if saved:
@@ -85,7 +95,7 @@ def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None) -> Setup:
     folder = resumed or (
         RunFolder(run.run_dir) if run.run_dir else RunFolder.fresh(plan.source.name, spec.algorithm.name)
     )
-    setup = Setup(run, plan, shared, private, folder, CsvLogger(folder.path, log_columns(plan)), training, best, notes)
+    setup = Setup(run, plan, shared, private, folder, CsvLogger(folder, log_columns(plan)), training, best, notes)
     with contextlib.ExitStack() as on_failure:
         if not resumed:
             folder.claim()
@@ -93,6 +103,11 @@ def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None) -> Setup:
             folder.require_unused()
         for file in setup.logs.files.values():
             file.check()
+        if best is None and folder.best.exists():
+            kept = folder.set_best_aside(plan.first_step)
+            notes.append(
+                f"The best score so far may be from another env, so it does not count. Its snapshot is now {kept.name}."
+            )
         folder.write_json("config.json", _config(setup))
         if not saved:
             checkpoints.write(

@@ -9,6 +9,8 @@ from a3c.agents.base import PUSH_METRICS
 from a3c.config.run import ACTIVITIES, EPISODE_COLUMNS, TARGET_WINDOW
 from a3c.hogwild.state import EPISODES, STALE, STEPS, UPDATES, Counters
 from a3c.loggers import Progress, Row
+from a3c.runtime.best import score_of
+from a3c.runtime.clock import Clock
 from a3c.runtime.launcher import Episode, Evaluated, Metrics
 from a3c.runtime.plan import Plan
 
@@ -26,9 +28,10 @@ def log_columns(plan: Plan) -> dict[str, tuple[str, ...]]:
 
 
 class RunStats:
-    def __init__(self, plan: Plan, counters: Counters, saved: dict[str, Any]) -> None:
+    def __init__(self, plan: Plan, counters: Counters, saved: dict[str, Any], clock: Clock) -> None:
         """`saved` is what `state` returned before a resume, or empty."""
         self._plan, self._counters, self._columns = plan, counters, log_columns(plan)
+        self._clock = clock
         self.episodes, self.restarts = saved.get("episodes", 0), saved.get("restarts", 0)
         self._recent = collections.deque(saved.get("recent_returns", ()), maxlen=TARGET_WINDOW)
         self.target_met_by: tuple[float, ...] | None = None
@@ -42,6 +45,7 @@ class RunStats:
         self._waiting: list[Episode] = []
         self._logged_step = 0
         self._evaluation_return: float | None = None
+        self.evaluation_step = 0
         self._metrics, self._metrics_row = Metrics(), dict[str, float]()
         self._row_at = (self._seconds_before, plan.first_step)
         self._history = collections.deque([(self._seconds_before, plan.first_step, self.episodes)])
@@ -51,14 +55,14 @@ class RunStats:
         return self._stale_before + self._counters.total(STALE)
 
     def start_clock(self, moment: float) -> None:
-        self._began = moment if self._began is None else self._began
+        self._began = self._clock.at(moment) if self._began is None else self._began
 
     def stop_clock(self) -> None:
-        self._ended = min(self._ended, time.monotonic())
+        self._ended = min(self._ended, self._clock.now())
 
     def seconds(self, moment: float | None = None) -> float:
         """Training time at a moment of `time.monotonic()`; by default, now."""
-        moment = min(time.monotonic() if moment is None else moment, self._ended)
+        moment = min(self._clock.now() if moment is None else self._clock.at(moment), self._ended)
         return self._seconds_before + (0 if self._began is None else max(0, moment - self._began))
 
     def add_episode(self, episode: Episode) -> None:
@@ -90,7 +94,7 @@ class RunStats:
 
     def meets_target(self) -> bool:
         target = self._plan.run.target_return
-        return target is not None and len(self._recent) == TARGET_WINDOW and sum(self._recent) / TARGET_WINDOW >= target
+        return target is not None and len(self._recent) == TARGET_WINDOW and score_of(self._recent) >= target
 
     def reopen(self) -> None:
         """Training goes on after a stop. The target must be met again, by new episodes alone."""
@@ -98,7 +102,7 @@ class RunStats:
         self._seconds_before, self._began, self._ended = self.seconds(), None, float("inf")
 
     def evaluation_row(self, report: Evaluated) -> Row:
-        self._evaluation_return = report.mean_return
+        self._evaluation_return, self.evaluation_step = report.mean_return, report.step
         seconds = round(self.seconds(report.time), 3)
         return self._row("evaluations", (report.step, seconds, report.mean_return, report.episodes, report.capped))
 

@@ -1,10 +1,12 @@
 """What a run says when it ends."""
 
+from pathlib import Path
+
+from a3c.files import duration, shell_word
 from a3c.loggers import Progress
 from a3c.runtime.launcher import Metrics
 from a3c.runtime.plan import Plan
-from a3c.runtime.stats import time_shares
-from a3c.storage.files import duration
+from a3c.runtime.stats import RunStats, time_shares
 from a3c.storage.run_folder import RunFolder
 
 _REASONS = {
@@ -41,13 +43,16 @@ def advice(plan: Plan, spent: Metrics) -> str | None:
     return None
 
 
-def closing_lines(reason: str, progress: Progress, plan: Plan, spent: Metrics, folder: RunFolder) -> list[str]:
-    headline = _REASONS.get(reason, f"Reached the limit on {reason}")
+def closing_lines(
+    reason: str, progress: Progress, plan: Plan, stats: RunStats, folder: RunFolder, checkpoint: Path | None
+) -> list[str]:
+    spent, headline = stats.totals, _REASONS.get(reason, f"Reached the limit on {reason}")
     headline += f" after {progress.steps:,} steps and {progress.episodes:,} episodes, in {duration(progress.seconds)}."
     if progress.mean_return is not None:
         headline += f" Mean return of the last {len(progress.recent_returns)}: {progress.mean_return:.4g}."
     if progress.evaluation_return is not None:
-        headline += f" Last evaluation: {progress.evaluation_return:.4g}."
+        headline += f" Last evaluation: {progress.evaluation_return:.4g}"
+        headline += "." if stats.evaluation_step == progress.steps else f", at step {stats.evaluation_step:,}."
     lines = [headline]
     if shares := time_shares(spent):
         lines.append("Time: " + ", ".join(f"{activity} {share:.0%}" for activity, share in shares.items()) + ".")
@@ -57,7 +62,22 @@ def closing_lines(reason: str, progress: Progress, plan: Plan, spent: Metrics, f
         lines.append(f"Restarts: {progress.restarts}, described in {folder.path / 'faults.log'}")
     if (folder.path / "curve.png").exists():
         lines.append(f"Curve: {folder.path / 'curve.png'}")
-    lines.append(f"Checkpoint: {folder.best if folder.best.exists() else folder.latest}")
+    lines.append(f"Checkpoint: {checkpoint or 'none could be written'}")
     if reason == "interrupted":
-        lines.append(f"Continue with: a3c resume {folder.path}")
+        lines.append(f"Continue with: {_resuming(plan, folder)}")
     return lines
+
+
+def _resuming(plan: Plan, folder: RunFolder) -> str:
+    """A run folder holds no code, so the user's own must be given again."""
+    creator, run = plan.source.creator, plan.run
+    own = [
+        name
+        for name, code in (("encoder", run.network.encoder), ("module", run.network.module), ("worker", run.worker))
+        if code
+    ]
+    if own or not (plan.source.env_id or isinstance(creator, tuple)):
+        names = own if plan.source.env_id else ["env", *own]
+        return f"a3c.resume({str(folder.path)!r}, {', '.join(f'{name}=...' for name in names)})"
+    env = f" --env {shell_word(Path(f'{creator[0]}:{creator[1]}'))}" if isinstance(creator, tuple) else ""
+    return f"a3c resume {shell_word(folder.path)}{env}"

@@ -5,12 +5,26 @@ import functools
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from a3c.hogwild.state import STEPS, UPDATES, Phase
+from a3c.files import duration
+from a3c.hogwild.state import PLAYED, STEPS, UPDATES, Phase
 from a3c.runtime.best import BestSnapshot
-from a3c.runtime.evaluator import Evaluator
-from a3c.runtime.launcher import Episode, Evaluated, Failed, Finished, Launcher, Message, Metrics, Ready, TaskFactory
+from a3c.runtime.clock import Clock
+from a3c.runtime.evaluator import Evaluator, last_evaluation_seconds
+from a3c.runtime.launcher import (
+    Episode,
+    Evaluated,
+    Failed,
+    Finished,
+    Launcher,
+    Message,
+    Metrics,
+    Note,
+    Ready,
+    TaskFactory,
+)
 from a3c.runtime.pool import WorkerPool
 from a3c.runtime.recorder import Recorder
 from a3c.runtime.setup import Setup
@@ -24,6 +38,7 @@ _PROGRESS_SECONDS, _METRICS_SECONDS = 0.25, 2.0
 _LEAVING_SECONDS, _HURRIED_SECONDS = 30.0, 4.0
 _CALLBACK_SECONDS = 30.0  # and for loggers
 _NO_EPISODE_SECONDS = 120.0
+_OVERTIME_SECONDS = 10.0  # past its bound, for the last evaluation's env to finish a step
 
 
 class _Every:
@@ -41,17 +56,21 @@ class _Every:
 class Supervisor:
     def __init__(self, setup: Setup, launcher: Launcher) -> None:
         self._setup, self.plan, self._counters = setup, setup.plan, setup.shared.counters
-        self.folder = setup.folder.path
-        self._stats = RunStats(setup.plan, self._counters, setup.training)
+        self.folder, self._clock = setup.folder, Clock()
+        self._stats = RunStats(setup.plan, self._counters, setup.training, self._clock)
         self._best = BestSnapshot(setup.plan, setup.best, self.snapshot)
         self._launcher = launcher
         self._pool = WorkerPool(setup.plan, setup.shared, launcher, self._task)
         self._recorder = Recorder(setup)
         self._snapshot_lock = threading.Lock()
         self._requested: str | None = None
+        self._last_snapshot: Checkpoint | None = None  # once the shared memory is released
+        self.hurried = False  # children get no more time to leave
+        self.in_child = False  # whether this thread may be inside a child's code, which only an exception would end
         self._showing = _Every(_PROGRESS_SECONDS)
         self.notes: list[str] = []
         self.reason = ""
+        self.checkpoint: Path | None = None  # which holds the policy, once the run has ended
         self.error: BaseException | None = None
         self.progress = self._stats.progress(self.request_stop)
 
@@ -59,25 +78,38 @@ class Supervisor:
         """Safe from any thread, and from a signal handler."""
         if self._requested != "interrupted":
             self._requested = reason
+        counters = getattr(self, "_counters", None)
+        if reason == "interrupted" and counters and counters.phase == Phase.LAST_EVALUATION:
+            counters.phase = Phase.OVER  # which the evaluator sees at its next step, even if it has this thread
 
     def run(self) -> None:
         """The whole run. A failure is left in `error`, after the checkpoint."""
         with contextlib.ExitStack() as stack:
-            stack.callback(self._setup.folder.release)
-            self._each_of(self._begin, self._wind_down)
+            stack.callback(self._release)
+            self._each_of(self._begin, self._see_workers_off, self._save_all, self._evaluate_last)
             while self.reason == "target" and self._best.falls_short:
                 if self.error or self._requested:
                     self.reason = self._requested or self.reason
                     break
-                self._each_of(self._go_on, self._wind_down)
+                self._each_of(self._go_on, self._see_workers_off, self._save_all, self._evaluate_last)
             # The children's processes take a moment to exit, in which the last records are written.
             self._each_of(self._close_records, self._launcher.close)
 
     def snapshot(self) -> Checkpoint:
-        setup = self._setup
         with self._snapshot_lock:
+            if self._last_snapshot:
+                return self._last_snapshot
+            setup = self._setup
             setup.policy._pull(setup.shared)
             return setup.policy._checkpoint(self._counters.total(STEPS))
+
+    def _release(self) -> None:
+        """Of all that holds shared memory, at once: a `Trainer` or a `Progress` may keep this object for long."""
+        self._clock.close()
+        self.folder.release()
+        self._last_snapshot = self.snapshot()
+        with self._snapshot_lock:
+            del self._setup, self._counters, self._stats, self._best, self._launcher, self._pool, self._recorder
 
     def _task(self, slot: int, life: int) -> TaskFactory:
         if slot == self.plan.evaluator:
@@ -139,35 +171,37 @@ class Supervisor:
                 if not stats.episodes and stats.seconds() > _NO_EPISODE_SECONDS:
                     self._note_no_episode()
             if saving.due():
-                self._save()
+                self._save(last=False)
                 self._save_replay(last=False)
 
     def _work(self) -> int:
         """Updates; or steps, where learners wait out a warm-up that evaluations should cover."""
         return self._counters.total(STEPS if self.plan.learners else UPDATES)
 
-    def _wind_down(self) -> None:
-        pool, evaluator = self._pool, self.plan.evaluator
+    def _see_workers_off(self) -> None:
         self._counters.phase = Phase.STOPPING
-        if not pool.ever_launched(0):
-            return
-        try:
+        if self._pool.ever_launched(0):
             self._ensure_evaluator()
-            self._see_off(list(range(evaluator)))
-        finally:
+            self._see_off(list(range(self.plan.evaluator)))
+
+    def _save_all(self) -> None:
+        if self._pool.ever_launched(0):
             self._stats.stop_clock()
             self._recorder.log("episodes", self._stats.episode_rows(everything=True))
             self._recorder.log("metrics", self._stats.metrics_rows())
-            self._save()
+            self._save(last=True)
             self._save_replay(last=True)
-        if self._wants_evaluation():
+
+    def _evaluate_last(self) -> None:
+        pool, evaluator = self._pool, self.plan.evaluator
+        if pool.ever_launched(0) and self._wants_evaluation():
             self._counters.phase = Phase.LAST_EVALUATION
             self._ensure_evaluator()
             self._await_evaluator()
             if self.reason == "target" and self._wants_evaluation() and self._best.begin_second_round():
                 pool.launch(evaluator)
                 self._await_evaluator()
-            self._save()  # so that a resume keeps the last evaluation's row
+            self._save(last=True)  # so that a resume keeps the last evaluation's row
         self._counters.phase = Phase.OVER
         if evaluator in pool.alive():  # it has nothing left to report
             pool.dismiss(evaluator)
@@ -178,26 +212,50 @@ class Supervisor:
             self._pool.launch(self.plan.evaluator)
 
     def _await_evaluator(self) -> None:
-        while self.plan.evaluator in self._pool.alive() and self._wants_evaluation():
-            self._attend()
+        """It keeps to its bound by itself, unless one step of its env takes too long."""
+        pool, slot, counters, recorder = self._pool, self.plan.evaluator, self._counters, self._recorder
+        bound, before = last_evaluation_seconds(self._best.judge(), self._stats.seconds()), counters.total(PLAYED)
+        began = ready_at = self._clock.now()
+
+        def tell() -> None:
+            played, waited = counters.total(PLAYED) - before, duration(self._clock.now() - began)
+            recorder.status(
+                f"Last evaluation: {played:,} steps in {waited}, of at most {duration(bound)}. Ctrl-C skips it."
+            )
+
+        self._clock.on_tick = tell  # on the clock's thread, since this one may be the evaluator's too
+        try:
+            while slot in pool.alive() and self._wants_evaluation():
+                self._attend()
+                if not pool.is_ready(slot):
+                    ready_at = self._clock.now()
+                elif self._clock.now() - ready_at > bound + _OVERTIME_SECONDS and slot in pool.alive():
+                    pool.dismiss(slot)
+        finally:
+            self._clock.on_tick = None
 
     def _see_off(self, slots: list[int]) -> None:
         """Waits for these children to end, and makes them if they are slow."""
-        since = time.monotonic()
+        since = self._clock.now()
         while staying := set(slots) & set(self._pool.alive()):
             self._attend()
             hurried = self.error or self._requested == "interrupted"
             if not self._recorder.has_room:  # their last rows are still to be read
-                since = time.monotonic()
-            elif time.monotonic() - since > (_HURRIED_SECONDS if hurried else _LEAVING_SECONDS):
+                since = self._clock.now()
+            elif self.hurried or self._clock.now() - since > (_HURRIED_SECONDS if hurried else _LEAVING_SECONDS):
                 for slot in staying:
                     self._pool.dismiss(slot)
 
     def _wants_evaluation(self) -> bool:
-        return self._setup.run.eval_every is not None and not self.error and self._requested != "interrupted"
+        return self._best.evaluating and not self.error and self._requested != "interrupted"
 
     def _attend(self) -> None:
-        for slot, message in self._launcher.poll(self._recorder.has_room):
+        self.in_child = not self.plan.traits.interruptible
+        try:
+            messages = self._launcher.poll(self._recorder.has_room)
+        finally:
+            self.in_child = False
+        for slot, message in messages:
             self._handle(slot, message)
         if rows := self._stats.episode_rows(everything=False):
             self._recorder.log("episodes", rows)
@@ -212,7 +270,7 @@ class Supervisor:
         for warning in list(self._recorder.warnings):
             self._note(warning)
         self.progress = self._stats.progress(self.request_stop)
-        self._recorder.show(self.progress)
+        self._recorder.show(self.progress, on_screen=not self._clock.on_tick)
 
     def _handle(self, slot: int, message: Message) -> None:
         stats, pool = self._stats, self._pool
@@ -229,9 +287,11 @@ class Supervisor:
                 if not message.earlier:  # a log's steps never fall
                     self._recorder.log("evaluations", [stats.evaluation_row(message)])
                 if message.checkpoint:
-                    self._recorder.save_best(message.checkpoint)
+                    self._recorder.saver.best(message.checkpoint)
                 if note := self._best.enter(message):
                     self._note(note)
+            case Note():
+                self._note(message.text)
             case Finished():
                 pool.finished(slot)
             case Failed():
@@ -249,20 +309,23 @@ class Supervisor:
             return
         if self._counters.phase > last_needed:
             self._note(f"{account}, while the run was ending.")
-        elif error := self._pool.replace(slot, failure):
+        elif slot == self.plan.evaluator and (self._pool.is_dismissed(slot) or self._pool.replace(slot, failure)):
+            self._best.evaluating = False
+            self._note(f"{account}. The run goes on without evaluations; faults.log has more.")
+        elif slot != self.plan.evaluator and (error := self._pool.replace(slot, failure)):
             self.error = error
         else:
             self._stats.restarts += 1
             self._recorder.say(f"{account}; restarted.")
 
-    def _save(self) -> None:
+    def _save(self, last: bool) -> None:
         state = self._stats.state()
-        self._recorder.save_latest(lambda: self._setup.with_training(self.snapshot(), state))
+        self._recorder.save_latest(lambda: self._setup.with_training(self.snapshot(), state), last)
 
     def _save_replay(self, last: bool) -> None:
         replay, wanted = self._setup.shared.replay, self.plan.agent.replay
         if replay is not None and wanted and wanted.saved:
-            self._recorder.save_replay(replay, last)
+            self._recorder.saver.replay(replay, last)
 
     def _note(self, note: str) -> None:
         if note not in self.notes:
@@ -287,8 +350,11 @@ class Supervisor:
             self._note(f"{stale:,} gradients came too late and were dropped. If that is many, raise max_lag.")
         if skipped := stats.totals.sums.get("skipped"):
             self._note(f"{skipped:,.0f} updates were dropped, because their loss or its gradient was not finite.")
-        patience = 1.0 if reason == "interrupted" else _CALLBACK_SECONDS
-        self._recorder.finish_loggers(patience)
+        patience = 1.0 if self._requested == "interrupted" else _CALLBACK_SECONDS
+        self._recorder.finish_logs(patience)
+        if self._best.conclude(steps := self._counters.total(STEPS)):
+            self._recorder.saver.set_best_aside(steps)
+        self._recorder.saver.close()
         self._show()
         progress = self.progress
         summary: dict[str, Any] = {
@@ -303,6 +369,7 @@ class Supervisor:
         }
         summary |= {"time_shares": time_shares(stats.totals), "advice": advice(self.plan, stats.totals)}
         self._recorder.finish_files(summary)
-        lines = closing_lines(reason, progress, self.plan, stats.totals, self._setup.folder)
+        self.checkpoint = self._recorder.saver.policy_file
+        lines = closing_lines(reason, progress, self.plan, stats, self.folder, self.checkpoint)
         self._recorder.finish_screen(lines, patience)
         self.error = self.error or self._recorder.error

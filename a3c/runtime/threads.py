@@ -4,9 +4,7 @@ import collections
 import threading
 from collections.abc import Callable, Sequence
 
-from a3c.loggers import BufferedLogger, Logger, Row
-
-MOST_WAITING_ROWS = 100_000
+from a3c.loggers import MOST_WAITING_ROWS, BufferedLogger, Logger, Row
 
 
 class BackgroundThread:

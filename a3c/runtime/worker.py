@@ -10,11 +10,11 @@ import torch
 from a3c.agents.base import Context
 from a3c.config.run import ACTIVITIES, Activity
 from a3c.data.actor import Actor
+from a3c.data.statistics import NormalizerUpdater
 from a3c.envs.batch import batch_class
 from a3c.hogwild.state import BEAT, EPISODES, STEPS, UPDATES, Counters, Phase, SharedState
-from a3c.networks.normalizer import NormalizerUpdater
 from a3c.runtime import process_state
-from a3c.runtime.launcher import Episode, Metrics, Outbox, Ready
+from a3c.runtime.launcher import Episode, Metrics, Note, Outbox, Ready
 from a3c.runtime.plan import Plan
 
 
@@ -22,7 +22,7 @@ class TrainingTask:
     """It builds a private model and the envs, and takes the turns of the agent's loop."""
 
     def __init__(self, plan: Plan, slot: int, life: int, shared: SharedState, outbox: Outbox) -> None:
-        run, agent, device = plan.run, plan.agent, torch.device(plan.run.device)
+        run, agent, device = plan.run, plan.agent, torch.device(plan.device(slot))
         for_process, for_loop, for_envs = plan.seeds(slot, life).spawn(3)
         process_state.prepare(for_process, device)
         self._reporter = reporter = Reporter(plan, slot, shared.counters, outbox)
@@ -38,7 +38,10 @@ class TrainingTask:
                 batch = batch_class(plan.source, run.env_threads, run.network.image_layout)
                 envs = batch(plan.source, preprocessor.timestep(len(seeds)), seeds, run.info_keys, reporter.beat)
                 held.callback(envs.close)
-                updater = NormalizerUpdater(preprocessor.normalizer, shared.moments, slot)
+                updater = NormalizerUpdater(
+                    preprocessor.normalizer, shared.moments, slot, indices, agent.config.gamma, reporter.note
+                )
+                held.callback(updater.report_outliers)
                 actor = Actor(envs, preprocessor, updater, reporter, agent.config, random, device)
                 self.loop = agent.worker_loop(context, model, actor)
             else:
@@ -59,6 +62,7 @@ class TrainingTask:
         self._held.close()
 
 
+_MOST_NOTES = 3
 _REPORT_SECONDS, _IDLE_SECONDS = 0.25, 0.002
 
 
@@ -67,7 +71,7 @@ class Reporter:
 
     def __init__(self, plan: Plan, slot: int, counters: Counters, outbox: Outbox) -> None:
         self._run, self._slot, self._counters, self._outbox = plan.run, slot, counters, outbox
-        self._may_sleep = plan.traits.concurrent
+        self._may_sleep, self._notes = plan.traits.concurrent, 0
         self._row = counters.row(slot).data  # a memoryview is quicker than an array, element by element
         self._metrics = Metrics()
         self._activity: Activity | None = None
@@ -121,6 +125,11 @@ class Reporter:
 
     def beat(self) -> None:
         self._row[BEAT] += 1
+
+    def note(self, text: str) -> None:
+        self._notes += 1
+        if self._notes <= _MOST_NOTES:
+            self._outbox.send(Note(text))
 
     def stepped(self, count: int) -> None:
         self._row[STEPS] += count

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 
 from a3c.errors import ConfigError
+from a3c.files import replacing, user_path
 from a3c.hogwild.arrays import SharedRings
-from a3c.storage.files import replacing
 
 FORMAT = 1
 Checkpoint = dict[str, Any]
@@ -35,7 +35,7 @@ def find(path: str | os.PathLike[str], which: str = "best") -> Path:
     """The file that `path`, a run folder or a checkpoint, stands for."""
     if which not in ("best", "latest"):
         raise ConfigError(f"which must be 'best' or 'latest', not {which!r}.")
-    place = Path(path).expanduser()
+    place = user_path(path)
     if place.is_file():
         return place
     for name in (f"{which}.pt", "latest.pt"):

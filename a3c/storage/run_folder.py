@@ -1,8 +1,13 @@
 """The run folder: where its files are, and who may write to it."""
 
+import contextlib
 import itertools
 import json
+import os
 import re
+import secrets
+import tempfile
+import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -10,10 +15,11 @@ from typing import Any
 import filelock
 
 from a3c.config.run import ALWAYS_SET
-from a3c.errors import ConfigError
-from a3c.storage.files import PARTIAL, replacing, writing
+from a3c.errors import ConfigError, Error
+from a3c.files import PARTIAL, replacing, shell_word, user_path, writing
 
 FORMAT = 1
+BEST = "checkpoints/best.pt"
 _SECTIONS = {
     "env": ("name", "id", "kwargs", "atari"),
     "run": ALWAYS_SET,
@@ -24,8 +30,12 @@ _OWN_FILES = ("config.json", "episodes.csv", "evaluations.csv", "metrics.csv", "
 
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser().absolute()
-        self.checkpoints = self.path / "checkpoints"
+        self._move_to(user_path(path).absolute())
+        self._essentials: dict[str, bytes] = {}  # written again if they vanish, by their place in the folder
+        self._repairing = threading.Lock()
+
+    def _move_to(self, path: Path) -> None:
+        self.path, self.checkpoints = path, path / "checkpoints"
         self.latest, self.best = self.checkpoints / "latest.pt", self.checkpoints / "best.pt"
         self.replay = self.checkpoints / "replay.npz"
         # The system drops this lock when its process dies, so a killed run never blocks its own resume.
@@ -34,7 +44,7 @@ class RunFolder:
     @classmethod
     def fresh(cls, env_name: str, algorithm: str) -> "RunFolder":
         """A folder under runs/ that no other run has."""
-        name = re.sub(r"[^\w.-]+", "-", env_name).strip(".-") or "env"
+        name = re.sub(r"[^\w.-]+", "-", env_name).strip(".-")[:50] or "env"
         stem = f"{name}-{algorithm}-{time.strftime('%Y%m%d-%H%M%S')}"
         with writing(Path("runs")):
             Path("runs").mkdir(exist_ok=True)
@@ -54,7 +64,7 @@ class RunFolder:
             for found in self.path.glob(pattern):
                 raise ConfigError(
                     f"{self.path} already holds a run ({found.name} is there). Continue it with "
-                    f"`a3c resume {self.path}` or a3c.resume, or choose another run_dir."
+                    f"`a3c resume {shell_word(self.path)}` or a3c.resume, or choose another run_dir."
                 )
 
     def claim(self) -> None:
@@ -70,13 +80,57 @@ class RunFolder:
             for folder in (self.path, self.checkpoints):
                 for leftover in folder.glob(f".*{PARTIAL}"):
                     leftover.unlink(missing_ok=True)
+            self._claimed = (self.path / ".lock").stat()
+
+    def repair(self) -> str | None:
+        """Makes the folder again if it was renamed or deleted under the run, and then returns a note that says so."""
+        with self._repairing:
+            note, old = None, self.path
+            if not self._is_claimed():
+                self.release()
+                self._claim_again()
+                note = f"{old} was moved or deleted during the run. The weights and later logs are in {self.path}."
+            for name, content in self._essentials.items():
+                if not (self.path / name).exists():
+                    self.write(name, content)
+            return note
+
+    def _is_claimed(self) -> bool:
+        """The lock's file is open, so no other can have taken its identity."""
+        try:
+            return os.path.samestat(self._claimed, (self.path / ".lock").stat())
+        except OSError:
+            return False
+
+    def _claim_again(self) -> None:
+        """Its old place, unless another run has that by now or it cannot be written."""
+        home = self.path
+        for path in (home, home.with_name(f"{home.name[:200]}-{secrets.token_hex(2)}")):
+            with contextlib.suppress(Error, OSError):
+                self._move_to(path)
+                config = path / "config.json"
+                if not config.exists() or config.read_bytes() == self._essentials["config.json"]:
+                    return self.claim()
+        self._move_to(Path(tempfile.mkdtemp(prefix="a3c-")))
+        self.claim()
+
+    def write(self, name: str, content: bytes, essential: bool = False) -> None:
+        if essential:
+            self._essentials[name] = content
+        with replacing(self.path / name) as file:
+            file.write(content)
+
+    def set_best_aside(self, steps: int) -> Path:
+        """It is kept, under a name that `load` does not look for."""
+        self._essentials.pop(BEST, None)
+        with writing(self.best):
+            return self.best.replace(self.checkpoints / f"best-until-{steps}.pt")
 
     def release(self) -> None:
         self._lock.release()
 
     def write_json(self, name: str, content: dict[str, Any]) -> None:
-        with replacing(self.path / name) as file:
-            file.write(json.dumps(content, indent=2).encode() + b"\n")
+        self.write(name, json.dumps(content, indent=2).encode() + b"\n", essential=name == "config.json")
 
     def read_config(self) -> dict[str, Any]:
         path = self.path / "config.json"

@@ -8,6 +8,7 @@ from support import all_finite, bare_worker, checkpoint, collect, column, spy_on
 from torch import nn
 
 import a3c
+from a3c.networks.distributions import with_log_std
 from envs.memory import Memory
 
 
@@ -163,3 +164,10 @@ def test_a_pull_before_learning_gives_the_weighted_gradient_at_the_newest_weight
         (-weights * loop.with_advantages(rollout).advantages * now.log()).mean().backward()
     expected = {name: parameter.grad for name, parameter in newest.named_parameters()}
     torch.testing.assert_close(seen[0], expected, atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("log_std", [-9.0, 7.0])
+def test_a_spread_at_its_clamp_can_come_back_but_goes_no_further(log_std):
+    spread = torch.full((2,), log_std, requires_grad=True)
+    with_log_std(torch.zeros(1, 2), spread)[0, 2:].backward(torch.tensor([log_std, -log_std]))
+    assert spread.grad.tolist() == [log_std, 0]

@@ -1,11 +1,13 @@
 import json
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from types import SimpleNamespace
 
 import pytest
-from support import ROOT, column, read_json, run_python
+from support import ROOT, column, read_json, run_python, start_python
 
 import a3c
 from a3c.cli import main
+from a3c.files import shell_word
 
 
 def test_help_and_mistakes_need_no_torch():
@@ -46,3 +48,15 @@ def test_run_pong_takes_trains_flags_and_keeps_its_target():
     config = read_json("pong", "config")
     assert (config["run"]["target_return"], config["model"]["network"]["core"]) == (18, "lstm")
     assert column("pong", "mean_return", "evaluations")[0] < -15
+
+
+def test_a_reader_that_leaves_early_causes_no_traceback():
+    with start_python("-m", "a3c", "train", "--help") as process:
+        process.stdout.close()
+        assert process.stderr.read() == ""
+
+
+@pytest.mark.parametrize(("platform", "word"), [("linux", "'my runs/a'"), ("win32", '"my runs/a"')])
+def test_a_printed_command_quotes_its_path_as_the_platforms_shell_needs(platform, word, monkeypatch):
+    monkeypatch.setattr("a3c.files.sys", SimpleNamespace(platform=platform))
+    assert (shell_word(PurePosixPath("my runs/a")), shell_word(PurePosixPath("runs/a"))) == (word, "runs/a")

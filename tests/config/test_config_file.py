@@ -4,6 +4,7 @@ import pytest
 from support import checkpoint, read_json, tensors_in
 
 from a3c.cli import main
+from a3c.config.file import flattened
 
 TOML = """
 env = "CartPole-v1"
@@ -79,3 +80,10 @@ def test_a_mistake_in_the_file_is_named(text, message, capsys):
 def test_an_env_must_come_from_somewhere(capsys):
     assert main(["train", "--steps", "5"]) == main(["train", "--config", "missing.toml"]) == 2
     assert "no env to train on" in (errors := capsys.readouterr().err) and "missing.toml cannot be read" in errors
+
+
+def test_the_word_none_is_none_in_env_kwargs_too_and_other_text_stays_text():
+    found = flattened(
+        {"env_kwargs": {"render_mode": "None", "size": "5", "inner": {"a": ["None"]}}, "eval_env": "None"}, Path()
+    )
+    assert found == {"env_kwargs": {"render_mode": None, "size": "5", "inner": {"a": [None]}}, "eval_env": None}

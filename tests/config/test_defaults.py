@@ -1,8 +1,11 @@
+import functools
+
 import pytest
 from support import read_json, train_inline
 
 import a3c
 from a3c.backends import backend_of
+from a3c.cli import main
 from a3c.config.defaults import resolve
 from a3c.config.run import Run
 
@@ -52,3 +55,36 @@ def test_defaults_follow_the_number_of_workers_but_leave_what_is_set(game, backe
 )
 def test_pongs_least_evaluation_goes_only_with_its_own_target(given, least):
     assert resolve(Run(**given), a3c.A3C(), "pong", images=True, atari=True, cores=2)[0].least_evaluation == least
+
+
+@pytest.mark.parametrize(("envs", "length"), [(None, 32), (2, 64), (8, 16), (16, 8), (64, 8)])
+def test_with_many_workers_the_rollout_follows_the_envs_that_the_user_set(envs, length):
+    assert resolve(Run(envs_per_worker=envs), a3c.A3C(), "breakout", True, True, 16)[1].rollout_length == length
+
+
+def test_the_rate_allows_for_a_pull_that_the_user_has_switched_off():
+    rates = [
+        resolve(Run(), a3c.A3C(pull_before_learning=pull), "", True, True, 41)[1].learning_rate
+        for pull in (None, False)
+    ]
+    assert rates == [1.5e-3, 7.5e-4]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ("total_timesteps", "steps"),
+        ("lr", "learning_rate"),
+        ("n_steps", "rollout_length"),
+        ("ent_coef", "entropy_coefficient"),
+        ("n_envs", "envs_per_worker"),
+    ],
+)
+def test_stable_baselines_names_are_answered_with_ours(theirs, ours, capsys):
+    for mistake in (functools.partial(a3c.train, "CartPole-v1"), a3c.PPO):
+        with pytest.raises(a3c.ConfigError, match=f"called '{ours}'"):
+            mistake(**{theirs: 1})
+    assert (
+        main(["train", "CartPole-v1", f"--{theirs}", "1"]) == 2
+        and f"--{ours.replace('_', '-')}" in capsys.readouterr().err
+    )

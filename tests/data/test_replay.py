@@ -70,3 +70,13 @@ def test_the_replay_keeps_raw_bytes_and_the_true_next_observation():
     )
     assert rows["terminated"].tolist() == [False, False, True] * 2
     np.testing.assert_allclose(after.previous_reward, after.previous_action[:, 0], rtol=1e-6)
+
+
+def test_a_rows_version_is_fenced_off_from_its_content_for_processors_that_reorder(monkeypatch):
+    rings, seen = SharedRings(1, 1, np.dtype([("value", np.int64)])), []
+    state = lambda: (int(rings._versions.array[0]), int(rings._rows.array.view(np.int64)[0]))  # noqa: E731
+    rings.append(0, np.array([(5,)], rings.row))
+    monkeypatch.setattr("a3c.hogwild.arrays.fence", lambda: seen.append(state()))
+    rings.append(0, np.array([(6,)], rings.row))
+    rings.sample(1, np.random.default_rng(0))
+    assert seen == [(0, 5), (0, 6), (2, 6), (2, 6)]

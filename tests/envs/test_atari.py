@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import ale_py
 import gymnasium as gym
 import numpy as np
@@ -118,3 +121,23 @@ def test_an_evaluation_starts_a_game_on_each_frame_of_a_step():
     result = train_inline("PongNoFrameskip-v4", steps=16, workers=1, envs_per_worker=1, eval_every=10**9)
     score = checkpoint(result.run_dir, "best")["evaluation"]
     assert starting_frames(score["seed"], len(score["returns"])) == [0, 1, 2, 3]
+
+
+def test_a_policy_that_never_fires_does_not_stall_an_evaluation():
+    policy = train_inline("BreakoutNoFrameskip-v4", steps=1, envs_per_worker=1).policy
+    policy._model.actor.heads["policy"].bias.data[0] = 1000  # NOOP
+    report = a3c.evaluate(policy, episodes=1, max_steps=2000)
+    assert not report.capped and 500 < report.lengths[0] < 1500
+
+
+def test_a_rom_in_a_folder_whose_name_is_not_ascii_is_loaded_by_its_own_name(monkeypatch):
+    class Narrow(ale_py.ALEInterface):
+        def loadROM(self, path):
+            super().loadROM(path.encode("ascii").decode())
+
+    Path("Zoë").mkdir()
+    rom, here = Path(shutil.copy(ale_py.roms.get_rom_path("pong"), "Zoë")).absolute(), Path.cwd()
+    monkeypatch.setattr(ale_py, "ALEInterface", Narrow)
+    monkeypatch.setattr(ale_py.roms, "get_rom_path", lambda game: rom)
+    with a3c.AtariEnv("PongNoFrameskip-v4") as env:
+        assert env.reset()[0].any() and Path.cwd() == here

@@ -12,7 +12,7 @@ from support import bare_worker, collect
 import a3c
 from a3c.envs.actions import ActionCodec
 from a3c.envs.batch import AtariBatch, EnvBatch, ThreadedBatch
-from a3c.envs.handle import probe
+from a3c.envs.handle import EnvHandle
 from a3c.envs.observations import TimeStep, observation_parts
 from a3c.envs.source import EnvSource
 from a3c.runtime.launcher import Episode
@@ -80,6 +80,8 @@ def test_threads_hand_over_the_rows_that_are_ready_while_another_waits():
 
 
 def batch_of(kind, source, count):
-    interface = probe(source)[0]
+    handle = EnvHandle(source, 0, 0)
+    with handle.env:
+        interface = handle.interface()
     timestep = TimeStep.blank(observation_parts(interface.observation, "auto"), ActionCodec(interface.action), count)
     return kind(source, timestep, dict(enumerate(range(count))), (), lambda: None)

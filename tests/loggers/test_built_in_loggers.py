@@ -10,6 +10,7 @@ from support import column, train_inline
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import a3c
+from a3c.loggers.terminal import TerminalLogger
 
 
 @pytest.fixture(autouse=True)
@@ -65,3 +66,11 @@ def test_a_pipe_gets_plain_lines_and_quiet_gets_nothing(capsys, monkeypatch):
     assert capsys.readouterr() == ("", "")
     train_inline(Clock, steps=100, quiet=False)
     assert "steps |" in (text := capsys.readouterr().out) and not {"\x1b", "\r"} & set(text)
+
+
+def test_the_live_line_says_when_its_evaluation_was_made(capsys, monkeypatch):
+    monkeypatch.setattr("a3c.loggers.terminal._PLAIN_LINE_SECONDS", 0)
+    terminal = TerminalLogger()
+    terminal.log("evaluations", {"step": 1200, "mean_return": -21.0})
+    terminal.show(a3c.Progress(steps=90_000, evaluation_return=-21))
+    assert "eval -21 at step 1,200" in capsys.readouterr().out

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -132,3 +133,52 @@ def test_the_diagnostics_sheet_shows_the_metrics_log(capsys):
     for flags, message in (("--diagnostics", "metrics.csv"), ("--by step", "'steps'"), ("-o x.jpg", ".png")):
         assert main(["plot", str(run_dir / "episodes.csv"), *flags.split()]) == 2
         assert message in capsys.readouterr().err
+
+
+def test_a_huge_return_leaves_no_trace_once_it_has_left_the_window():
+    assert trailing_mean(np.array([1e18, *range(101)]), 4)[-1] == 98.5
+
+
+def test_stable_baselines_progress_and_a_tensorboard_download_are_plotted_as_they_are():
+    Path("sb3").mkdir()
+    Path("sb3/progress.csv").write_text(
+        "rollout/ep_rew_mean,time/total_timesteps,eval/mean_reward,time/time_elapsed\n10,100,,1\n,150,70,\n30,200,,3\n"
+    )
+    Path("tb.csv").write_text("Wall time,Step,Value\n1700000000.5,100,10\n1700000002.5,200,30\n")
+    lines = [[line.get_xydata().tolist() for line in a3c.plot(path).axes[0].lines[1:]] for path in ("sb3", "tb.csv")]
+    assert lines == [[[[100, 10], [200, 30]], [[150, 70]]], [[[100, 10], [200, 30]]]]
+    assert [read_curve(path, "time").x.tolist() for path in ("sb3", "tb.csv")] == [[1, 3], [0, 2]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_text_in_any_script_is_drawn_as_typed_with_a_font_that_has_it(caplog):
+    Path("数据.csv").write_text("step,return,成功,'=SUM(A1),ⓐ\n1,2,3,4,5\n", "utf-8")
+    figure = a3c.plot("数据.csv", "out.png")
+    assert [panel.get_ylabel() for panel in figure.axes] == ["return", "成功", "=SUM(A1)", "ⓐ"]
+    assert len(figure.axes[3].yaxis.label.get_fontfamily()) == 2  # Matplotlib's STIX has it, and its usual font has not
+    assert figure._repr_png_().startswith(b"\x89PNG") and not caplog.records
+
+
+def test_a_pattern_is_expanded_where_the_shell_has_not():
+    for name in "ab":
+        Path(f"{name}.csv").write_text(HEADER + "10,1,0,2,8\n")
+    assert [text.get_text() for text in a3c.plot("*.csv").legends[0].get_texts()] == ["a", "b"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-8"])
+def test_a_file_without_a_byte_order_mark_or_with_padding_or_late_accents_is_read(encoding):
+    assert curve_of((HEADER + "10,1,0,2,8\n" + "\0" * 99).encode(encoding)) == [(10, 2)]
+    assert curve_of((HEADER + "10,1,0,2,8\n" * 25_000 + "20,1,0,\u22122,8\n\x1a").encode(encoding))[-1] == (20, -2)
+
+
+def test_a_long_log_is_read_in_chunks_with_little_memory_and_true_line_numbers(monkeypatch):
+    monkeypatch.setattr("a3c.plotting.tables._CHUNK_ROWS", 500)
+    text = HEADER + "".join(f"{step},{step / 7:.3f},1,{step / 3},10\n" for step in range(50_000))
+    assert curve_of(text)[-1] == (49_999, 49_999 / 3)
+    tracemalloc.start()
+    read_curve("log.csv")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50 * 50_000
+    with pytest.raises(a3c.ConfigError, match="line 50002: return 'x'"):
+        curve_of(text + "1,1,1,x,1\n")

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from fakes import Clock, offset_cartpole
+import torch
+from fakes import Clock, Glitching, offset_cartpole
 from support import (
     checkpoint,
     column,
@@ -51,14 +52,14 @@ def test_an_endless_evaluation_is_capped_flagged_and_never_best():
 @pytest.mark.slow
 def test_final_weights_that_miss_the_target_give_way_to_those_that_earned_it(monkeypatch):
     settings = {"target_return": 9.9, "eval_every": 10**9, "eval_episodes": 2, "envs_per_worker": 2}
-    config, wind_down = a3c.A3C(learning_rate=3e-4), Supervisor._wind_down
+    config, wind_down = a3c.A3C(learning_rate=3e-4), Supervisor._see_workers_off
 
     def spoil_then_wind_down(self):
         for optimizer in self._setup.shared.store._optimizers.values():
             optimizer._weights.zero_()  # greedy play then takes action 0, which pays nothing
         wind_down(self)
 
-    monkeypatch.setattr(Supervisor, "_wind_down", spoil_then_wind_down)
+    monkeypatch.setattr(Supervisor, "_see_workers_off", spoil_then_wind_down)
     result = train_inline(Clock, config, **settings)
     assert result.stop_reason == "target" and column(result.run_dir, "mean_return", "evaluations") == [0]
     assert a3c.evaluate(result.policy, episodes=2).mean == read_json(result.run_dir, "summary")["best_evaluation"] == 10
@@ -75,3 +76,59 @@ def test_an_earlier_snapshot_that_only_ties_does_not_replace_the_final_weights()
     result = train_inline(lambda: Clock(200), eval_env=Unpaid, **settings)
     assert result.stop_reason == "target" and column(result.run_dir, "mean_return", "evaluations") == [-10]
     assert checkpoint(result.run_dir, "best")["steps"] == result.steps and not result.notes
+
+
+class Paying(Clock):
+    def __init__(self, pay=1.0):
+        super().__init__()
+        self.pay = pay
+
+    def reward(self, action):
+        return self.pay
+
+
+def is_latest(result):
+    latest = a3c.load(result.run_dir, "latest")
+    return result.policy.value([0, 1]) == a3c.load(result.run_dir).value([0, 1]) == latest.value([0, 1])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"eval_every": None},
+        {"env_kwargs": {"pay": 0.1}},
+        {"eval_env": Unpaid},
+        {"env": lambda: Paying(0.1)},
+        {"eval_max_steps": 3},
+    ],
+    ids=["no evaluator", "other arguments", "other eval_env", "a lambda", "capped"],
+)
+def test_a_resume_hands_back_the_training_just_done_and_keeps_the_old_best_aside(change):
+    first = train_inline(Paying, steps=256, eval_every=10**9, eval_episodes=1)
+    more = a3c.resume(first.run_dir, **{"env": Paying, "steps": 512, "quiet": True, **change})
+    (kept,) = more.run_dir.glob("checkpoints/best-until-*.pt")
+    assert is_latest(more) and torch.load(kept)["steps"] == 256 and any(kept.name in note for note in more.notes)
+
+
+def test_returns_from_another_env_do_not_meet_the_target_of_a_resume():
+    first = train_inline(Paying, target_return=5)
+    assert (
+        a3c.resume(
+            first.run_dir, env=Paying, env_kwargs={"pay": 0.1}, target_return=5, steps=first.steps + 80, quiet=True
+        ).stop_reason
+        == "steps"
+    )
+
+
+def test_an_early_best_gives_way_when_later_evaluations_are_cut_short():
+    result = train_inline(
+        Paying, eval_env=SecondNeverEnds, eval_every=256, eval_episodes=1, eval_max_steps=20, steps=1024
+    )
+    assert column(result.run_dir, "capped", "evaluations")[:2] == [0, 1] and is_latest(result)
+    assert read_json(result.run_dir, "summary")["best_evaluation"] is None
+
+
+def test_one_wild_reward_in_an_evaluation_crowns_nobody_for_good():
+    env = lambda: Glitching(Paying(), 0, "reward", 1e6, at=5)  # noqa: E731
+    result = train_inline(Paying, eval_env=env, eval_every=256, eval_episodes=3, steps=768)
+    assert column(result.run_dir, "mean_return", "evaluations")[0] > 1e5 and is_latest(result)

@@ -1,3 +1,5 @@
+import re
+import signal
 import time
 from pathlib import Path
 
@@ -101,3 +103,38 @@ def test_an_evaluator_that_fails_is_replaced(fault):
     result = train_spawned(env, eval_every="auto", steps=500, env_timeout=2)
     assert result.restarts == 1 and "the evaluator" in (result.run_dir / "faults.log").read_text()
     assert column(result.run_dir, "episodes", "evaluations") == [10]
+
+
+def test_an_eval_env_that_cannot_step_is_refused_at_the_start(tmp_path):
+    with pytest.raises(a3c.WorkerError, match="eval_env's first trial raised RuntimeError"):
+        train_inline(Dial, eval_env=lambda: Faulty("raise", at=3), eval_every="auto")
+    assert not list(tmp_path.iterdir())
+
+
+def test_training_goes_on_without_an_evaluator_that_keeps_failing():
+    result = train_inline(Dial, eval_env=lambda: Faulty("raise", at=25), eval_every=128, max_restarts=1, steps=1280)
+    assert result.stop_reason == "steps" and "fell over. The run goes on without evaluations" in result.notes[0]
+
+
+def test_the_last_evaluation_shows_its_progress_and_ctrl_c_skips_it(capsys, monkeypatch):
+    class Interrupted(Sleepy):
+        def step(self, action):
+            if self.total == 60:
+                signal.raise_signal(signal.SIGINT)
+            assert self.total < 62
+            return super().step(action)
+
+    monkeypatch.setattr("a3c.loggers.terminal._PLAIN_LINE_SECONDS", 0)
+    result = train_inline(
+        Dial, eval_env=lambda: Interrupted(0.01, length=999), eval_every=10**9, steps=128, quiet=False
+    )
+    assert (result.stop_reason, result.notes) == ("steps", ()) and not rows(result.run_dir, "evaluations")
+    assert re.search(r"Last evaluation: [1-9]\d* steps in 0:0\d, of at most 0:30", capsys.readouterr().out)
+
+
+@pytest.mark.slow
+def test_one_long_step_cannot_hold_the_last_evaluation_past_its_bound(monkeypatch):
+    monkeypatch.setattr(evaluator, "LAST_EVALUATION_SECONDS", 0.1)
+    monkeypatch.setattr("a3c.runtime.supervisor._OVERTIME_SECONDS", 0.1)
+    result = train_spawned(lambda index: Sleepy(0, {8: 1e6}, index=index), eval_every=10**9, steps=128)
+    assert result.stop_reason == "steps" and "too slow to stop" in result.notes[0]

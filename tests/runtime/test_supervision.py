@@ -147,7 +147,9 @@ def test_a_signal_during_a_save_leaves_a_checkpoint_and_nothing_else(number, sen
     wait_until(lambda: set(Path("/dev/shm").glob("torch_*")) <= segments, 2)  # another test's show for a moment
     assert a3c.load("run", "latest").act([0, 0])[0].shape == (1,)
     if number != 9:
-        assert (output, errors) == ("interrupted\n", "")
+        assert (process.returncode, output, errors) == (
+            (0, "interrupted\n", "") if number == signal.SIGINT else (-number, "", "")
+        )
         assert checkpoint("run")["steps"] == read_json("run", "summary")["steps"] > 0
 
 

@@ -18,7 +18,7 @@ from typing import Any
 
 from a3c.config.machine import usable_cores
 from a3c.errors import ConfigError
-from a3c.storage.files import writing
+from a3c.files import writing
 
 _HOME = "USERPROFILE" if sys.platform == "win32" else "HOME"
 _REAL_HOME = "A3C_REAL_HOME"

@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import cloudpickle
 import ray
 import torch
 
@@ -18,6 +17,7 @@ from a3c.backends.ray.worker import RemoteWorker
 from a3c.hogwild.state import BEAT, Phase, SharedState
 from a3c.runtime.launcher import Failed, Finished, Launcher, Message, TaskFactory, failure_of
 from a3c.runtime.plan import Plan
+from a3c.user_code import dumps
 
 
 class RayLauncher:
@@ -42,7 +42,7 @@ class RayLauncher:
             self._here.launch(slot, factory, shared)
             return
         assert isinstance(shared, SharedState)
-        job = cloudpickle.dumps((self._plan, factory))
+        job = dumps((self._plan, factory))
         self._connections[slot] = connection = ActorConnection(self, slot, shared, self._actors.remote())
         connection.start(
             ParameterServer(self._plan, slot, shared), self._user_files, job, lambda each: self._inbox.put((slot, each))

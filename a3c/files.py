@@ -1,11 +1,14 @@
 """Files that a crash or a full disk leaves whole, and users' text made safe to write or print."""
 
-import codecs
 import contextlib
 import errno
+import io
 import os
 import re
 import secrets
+import shlex
+import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -13,26 +16,52 @@ from typing import BinaryIO
 from a3c.errors import ConfigError, Error
 
 PARTIAL = ".partial"
+_ENCODINGS, _SAMPLE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"), 200_000
+_LONGEST_NAME, _LONGEST_PATH = 255, 1000
+_HELD_SECONDS = 2.0
+
+
+class DiskFull(Error):
+    pass
+
+
+def user_path(name: str | os.PathLike[str]) -> Path:
+    """A path that the user gave, refused if no system could have it."""
+    text = os.path.expanduser(name)
+    if (
+        "\0" in text
+        or len(text) > _LONGEST_PATH
+        or any(len(os.fsencode(part)) > _LONGEST_NAME for part in Path(text).parts)
+    ):
+        raise ConfigError(
+            f"{text!r:.60}... is no possible path: a name has at most {_LONGEST_NAME} bytes and no NUL, and a path at "
+            f"most {_LONGEST_PATH:,} characters. Shorten it."
+        )
+    return Path(text)
+
+
+@contextlib.contextmanager
+def reading(path: Path, remedy: str) -> Iterator[Iterator[str]]:
+    """The lines of a text file, however it was saved, less what a crash or DOS has padded it with."""
+    import chardet
+
+    try:
+        with io.BufferedReader(io.FileIO(path), _SAMPLE) as file:
+            encoding = chardet.detect(file.peek(_SAMPLE).rstrip(b"\0\x1a"), include_encodings=_ENCODINGS)["encoding"]
+            with io.TextIOWrapper(file, encoding or "utf-8", "replace") as text:
+                yield (line.rstrip("\0\x1a") for line in text)
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}. {remedy}") from None
 
 
 def read_text(path: Path, remedy: str) -> str:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise ConfigError(f"{path} cannot be read: {error.strerror}. {remedy}") from None
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    if b"\0" in data[:2]:
-        return data.decode("utf-16-le" if data[0] else "utf-16-be", "replace")
-    try:
-        return data.decode("utf-8-sig").rstrip("\0\x1a")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+    with reading(path, remedy) as lines:
+        return "".join(lines)
 
 
 def output_path(name: str | os.PathLike[str], kind: str, suffixes: tuple[str, ...]) -> Path:
     """A file that the user asked for, checked before the work that fills it."""
-    path = Path(name).expanduser()
+    path = user_path(name)
     if path.suffix.lower() not in suffixes:
         raise ConfigError(f"{path} is no {kind}'s name. End it in {' or '.join(suffixes)}.")
     if path.is_dir():
@@ -48,7 +77,7 @@ def output_path(name: str | os.PathLike[str], kind: str, suffixes: tuple[str, ..
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is whole and on the disk."""
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL}")
+    partial = path.with_name(f".{path.name[:40]}.{secrets.token_hex(4)}{PARTIAL}")
     try:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -56,10 +85,20 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            os.replace(partial, path)
+            _replace(partial, path)
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def _replace(new: Path, old: Path) -> None:
+    """On Windows, a reader or a virus scanner that holds either file makes this fail for a moment."""
+    deadline = time.monotonic() + _HELD_SECONDS
+    while time.monotonic() < deadline:
+        with contextlib.suppress(PermissionError):
+            return os.replace(new, old)
+        time.sleep(0.05)
+    os.replace(new, old)
 
 
 @contextlib.contextmanager
@@ -69,11 +108,12 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise Error(
+            raise DiskFull(
                 f"the disk is full: {path} could not be written. The last checkpoint is whole; "
                 "free some space, then resume the run."
             ) from None
-        raise Error(f"{path} could not be written: {error.strerror or error}. Choose a writable place.") from None
+        remedy = "Raise the limit (ulimit -f)." if error.errno == errno.EFBIG else "Choose a writable place."
+        raise Error(f"{path} could not be written: {error.strerror or error}. {remedy}") from None
 
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -88,6 +128,18 @@ def cell(text: str) -> str:
     """One line, with an apostrophe in front if a spreadsheet would take it for a formula."""
     line = printable(text).replace("\n", "\\n").replace("\t", "\\t")
     return "'" + line if line.lstrip().startswith(("=", "+", "-", "@")) else line
+
+
+def uncell(text: str) -> str:
+    """Without the apostrophe that `cell` put in front."""
+    return text[1:] if text.startswith("'") and cell(text[1:]) == text else text
+
+
+def shell_word(path: Path) -> str:
+    """As it must be typed. cmd and PowerShell both take double quotes, which no name on Windows holds."""
+    if sys.platform == "win32":
+        return f'"{path}"' if re.search(r"[^\w:\\/.-]", str(path)) else str(path)
+    return shlex.quote(str(path))
 
 
 def duration(seconds: float) -> str:

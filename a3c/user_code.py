@@ -1,0 +1,154 @@
+"""The user's code: sending it to another process, saying why when that fails, and noticing what does not travel."""
+
+import enum
+import functools
+import importlib
+import inspect
+import io
+import site
+import sys
+import sysconfig
+from collections.abc import Callable, Iterable, Iterator
+from numbers import Number
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+
+from a3c.errors import ConfigError
+
+_MOST_ITEMS, _DEEPEST = 100, 3  # of a module's variable, to be compared
+
+
+def dumps(value: Any) -> bytes:
+    """What a script or a notebook defines travels by value."""
+    _Pickler(file := io.BytesIO()).dump(value)
+    return file.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):
+    """functools' wrappers travel by name, or hold a lock. They are made anew round their function, with no cache."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, functools._lru_cache_wrapper):
+            function = value.__wrapped__
+            if function.__module__ == "__main__" or "<locals>" in getattr(function, "__qualname__", ""):
+                return _cached, (function, value.cache_parameters())
+        if type(value) is functools.cached_property:
+            return type(value), (value.func,), {"attrname": value.attrname}
+        if type(value) is functools.singledispatchmethod:
+            return _dispatching, (value.func, dict(value.dispatcher.registry))
+        return super().reducer_override(value)
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+def _dispatching(function: Callable[..., Any], registry: dict[type, Any]) -> Any:
+    method = functools.singledispatchmethod(function)
+    for kind, each in registry.items():
+        method.register(kind, each)
+    return method
+
+
+def signature(function: Callable[..., Any]) -> inspect.Signature:
+    """From Python 3.14, annotations would be evaluated, and may name what is imported only for type checking."""
+    if sys.version_info < (3, 14):
+        return inspect.signature(function)
+    options = {"annotation_format": importlib.import_module("annotationlib").Format.FORWARDREF}
+    return inspect.signature(function, **options)
+
+
+def own_modules() -> dict[str, Path]:
+    """The files of the modules that were imported from outside the installed packages, by name."""
+    places = [place for name, place in sysconfig.get_paths().items() if name != "data"]  # which is /usr, say
+    installed = tuple(str(Path(place, "x"))[:-1] for place in (*places, site.getusersitepackages()))
+    files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
+    return {
+        name: Path(file)
+        for name, file in files.items()
+        if isinstance(file, str) and file.endswith(".py") and not file.startswith(installed)
+        if "site-packages" not in file and name.partition(".")[0] not in ("a3c", "__main__", "__mp_main__")
+    }
+
+
+def module_variables(names: Iterable[str]) -> dict[str, str]:
+    """The plain values that these modules hold, also in their classes, dicts and objects, as text by dotted name."""
+    found: dict[str, str] = {}
+
+    def visit(name: str, value: Any, home: str, depth: int) -> None:
+        if value is None or isinstance(value, Number | str | enum.Enum):
+            found[name] = repr(value)[:200]
+        elif inspect.isfunction(value):
+            found[name] = f"{value.__module__}.{value.__qualname__}"
+        elif depth < _DEEPEST:
+            if type(value).__module__ == "numpy" and getattr(value, "size", _MOST_ITEMS) < _MOST_ITEMS:
+                visit(name, value.tolist(), home, depth)
+            elif type(value) in (list, tuple, dict) and 0 < len(value) < _MOST_ITEMS:
+                for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+                    visit(f"{name}[{key!r}]", item, home, depth + 1)
+            elif not isinstance(value, ModuleType) and _home(value) in (home, "types", "argparse", *own):
+                attributes(name, value, home, depth + 1)
+
+    def attributes(name: str, owner: Any, home: str, depth: int) -> None:
+        for key, value in list(getattr(owner, "__dict__", {}).items()):
+            if isinstance(key, str) and not key.startswith("_"):
+                visit(f"{name}.{key}", value, home, depth)
+
+    own = [name for name in names if name in sys.modules]
+    for name in own:
+        attributes(name, sys.modules[name], name, 0)
+    return found
+
+
+def _home(value: Any) -> str:
+    return (value if isinstance(value, type) else type(value)).__module__
+
+
+def require_sendable(value: Any, what: str) -> None:
+    if failure := _failure(value):
+        name, culprit = _culprit(value, "", set())
+        kind = f"{type(culprit).__module__}.{type(culprit).__qualname__}"
+        cause = f"its variable `{name}` holds a {kind}" if name else str(failure)
+        raise ConfigError(
+            f"{what} cannot be sent to a worker: {cause}. "
+            "Create that object inside the factory, so that each worker builds its own."
+        )
+
+
+def _failure(value: Any) -> Exception | None:
+    try:
+        dumps(value)
+    except Exception as error:
+        return error
+    return None
+
+
+def _culprit(value: Any, name: str, seen: set[int]) -> tuple[str, Any]:
+    """The innermost thing in `value` that cannot be pickled, and the name that leads to it."""
+    seen.add(id(value))
+    for label, member in _members(value):
+        if id(member) not in seen and len(seen) < 100 and _failure(member):
+            is_code = inspect.isfunction(value) or isinstance(value, type | functools.partial)
+            return _culprit(member, label if is_code or not name else f"{name}.{label}", seen)
+    return name, value
+
+
+def _members(value: Any) -> Iterator[tuple[str, Any]]:
+    if inspect.isfunction(value):
+        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
+            yield name, cell.cell_contents
+        yield from ((name, value.__globals__[name]) for name in value.__code__.co_names if name in value.__globals__)
+        yield from ((name, p.default) for name, p in signature(value).parameters.items())
+    elif inspect.ismethod(value):
+        yield "self", value.__self__
+    elif isinstance(value, functools.partial):
+        yield from [("function", value.func), ("args", value.args), *value.keywords.items()]
+    elif isinstance(value, dict):
+        yield from ((str(key), item) for key, item in value.items())
+    elif isinstance(value, list | tuple):
+        yield from ((str(index), item) for index, item in enumerate(value))
+    elif type(value).__module__.partition(".")[0] not in sys.stdlib_module_names or isinstance(value, type):
+        yield from getattr(value, "__dict__", {}).items()
