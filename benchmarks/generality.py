@@ -29,7 +29,7 @@ def _step_pong_only(actor: Any, actions: Any) -> None:
         if over:
             actor.ended.append(row)
     actor.monitor.stepped(batch.count)
-    actor._updater.stepped(batch.rewards, actor.ended)
+    actor._updater.stepped(batch.timestep.observation, batch.rewards, actor.ended)
 
 
 def main() -> None:

@@ -110,7 +110,7 @@ class Actor:
         envs.check()
         monitor.stepped(envs.count)
         self.ended = (envs.terminated | envs.truncated).nonzero()[0].tolist()
-        self._updater.stepped(envs.rewards, self.ended)
+        self._updater.stepped(envs.timestep.observation, envs.rewards, self.ended)
         for row in self.ended:
             monitor.episode(*envs.episode(row))
 

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from a3c.hogwild.moments import SharedMoments, absorb, moments_of
-from a3c.networks.normalizer import RETURN, REWARD, Normalizer
+from a3c.networks.normalizer import FAR, RETURN, REWARD, Normalizer
 
-_FAR = 100  # times as far from the centre as all other values, or more, is an outlier
 _HELD = 4  # with more than this in a column, they are part of the task
 _FEWEST = 16  # samples, from which a centre is known
 _WAIT = 1000  # samples, after which an outlier is reported; one of an observation is then forgotten
@@ -34,7 +33,7 @@ class ScreenedMoments:
         if self._centred:
             centre, reach = mean, np.maximum(peak - np.abs(mean), 3 * np.sqrt(variance))
             reach = np.where(reach > 1e-6 * np.abs(mean), reach, 0)  # less is rounding
-        near = np.abs(samples - centre).max(0) <= _FAR * reach + 1e-6 * np.abs(centre)
+        near = np.abs(samples - centre).max(0) <= FAR * reach + 1e-6 * np.abs(centre)
         if near.all() and count.all() and not len(self._held):
             absorb(self._settled, moments_of(samples))
             return None
@@ -51,11 +50,11 @@ class ScreenedMoments:
         distances[distances <= 1e-6 * np.abs(centre)] = 0
         if len(pool) > _HELD:
             reach = np.maximum(reach, np.partition(distances, -_HELD - 1, axis=0)[-_HELD - 1])
-        held = distances > _FAR * reach
+        held = distances > FAR * reach
         absorb(self._settled, moments_of(pool, ~held & ~np.isnan(pool)))
         # Where all else is at the centre, as with sparse rewards, the nearest of those that are held sets the scale.
         reach = np.where(reach > 0, reach, np.where(held, distances, np.inf).min(0))
-        outlying = held & (distances > _FAR * reach)
+        outlying = held & (distances > FAR * reach)
         kept = held.any(1)
         self._held, self._numbers, self._outlying = np.where(held, pool, np.nan)[kept], numbers[kept], outlying[kept]
         return held[-len(samples) :]
@@ -106,6 +105,8 @@ class NormalizerUpdater:
             i: ScreenedMoments(self._own[:, span], True) for i, span in spans if not normalizer.parts[i].image
         }
         self._seen: dict[int, list[NDArray[Any]]] = {index: [] for index in self._vectors}
+        # Episodes' last observations, each with its row and step. They only may be worth a note.
+        self._last: dict[int, list[tuple[int, int, NDArray[Any]]]] = {index: [] for index in self._vectors}
         self._outcomes: list[tuple[NDArray[Any], list[int]]] = []
         self._returns = np.zeros(len(envs))
 
@@ -114,8 +115,12 @@ class NormalizerUpdater:
         for index, samples in self._seen.items():
             samples.append(observation[index].copy())
 
-    def stepped(self, rewards: NDArray[Any], ended: list[int]) -> None:
+    def stepped(self, observation: list[NDArray[Any]], rewards: NDArray[Any], ended: list[int]) -> None:
         self._outcomes.append((rewards.copy(), ended))
+        if ended:
+            step = self._rewards.samples // len(self._envs) + len(self._outcomes)
+            for index, last in self._last.items():
+                last += [(row, step, observation[index][row].copy()) for row in ended]
 
     def exchange(self, observation: list[NDArray[Any]]) -> None:
         """Shares the samples and takes in everyone's, if that could change the scaling much.
@@ -148,9 +153,14 @@ class NormalizerUpdater:
         for number, _, value in self._rewards.outliers(wait):
             self._report(number % len(self._envs), number // len(self._envs) + 1, "reward", value)
         for index, moments in self._vectors.items():
+            path, last = self._normalizer.parts[index].leaf.path, self._last[index]
             for number, column, value in moments.outliers(wait):
                 step, row = divmod(number, len(self._envs))
-                self._report(row, step, f"{self._normalizer.parts[index].leaf.path}[{column}]", value)
+                self._report(row, step, f"{path}[{column}]", value)
+            if last and (peak := self._normalizer.moments[3, self._normalizer.columns[index]].max()):
+                for number, column in np.argwhere(np.abs([values for _, _, values in last]) > FAR * peak):
+                    self._report(*last[number][:2], f"{path}[{column}]", last[number][2][column])
+            last.clear()
 
     def _add_rewards(self, rewards: NDArray[Any], known_peak: float) -> None:
         """[T, B]."""
@@ -171,7 +181,7 @@ class NormalizerUpdater:
         if images.dtype == np.uint8:
             return images
         peaks = np.abs(images).max(1)
-        outlying = peaks > _FAR * (max(known_peak, np.median(peaks)) or np.inf)
+        outlying = peaks > FAR * (max(known_peak, np.median(peaks)) or np.inf)
         for row in np.flatnonzero(outlying):
             step = self._rewards.samples // len(self._envs)
             self._report(int(row), step, self._normalizer.parts[index].leaf.path, float(peaks[row]))
@@ -179,6 +189,6 @@ class NormalizerUpdater:
 
     def _report(self, row: int, step: int, what: str, value: float) -> None:
         self._warn(
-            f"At step {step:,} of env {self._envs[row]}, {what} was {value:g}, over {_FAR} times beyond the rest. "
+            f"At step {step:,} of env {self._envs[row]}, {what} was {value:g}, over {FAR} times beyond the rest. "
             "Unless such values recur, they are kept out of the running statistics, and clipped for the learner."
         )

@@ -10,7 +10,7 @@ from a3c.envs.observations import ObservationPart
 from a3c.hogwild.moments import FIELDS
 
 REWARD, RETURN = 0, 1
-_MOST_SCALED_REWARD = 10
+FAR = 100  # times as far from the centre as all other values, or more, is an outlier
 
 
 class Normalizer:
@@ -36,8 +36,8 @@ class Normalizer:
         _, mean, variance, peak = moments
         magnitude = np.sqrt(mean[:2] ** 2 + variance[:2])
         self.reward_size = float(magnitude[REWARD]) or 1.0
-        # However rare rewards are, none that the statistics have taken in needs clipping, which would change the task.
-        self.return_size = float(max(magnitude[RETURN], peak[REWARD] / _MOST_SCALED_REWARD)) or 1.0
+        # No scaled reward passes 10, however rare rewards are; clipping them would change the task.
+        self.return_size = float(max(magnitude[RETURN], peak[REWARD] / 10)) or 1.0
         self.shifts: list[Any] = []
         self.gains: list[Any] = []
         for index, part in enumerate(self.parts):
@@ -55,12 +55,12 @@ class Normalizer:
             self.gains.append(gain)
 
     def scaled_rewards(self, rewards: NDArray[Any], treatment: str | None) -> NDArray[Any]:
-        """Rewards as the learner sees them, under the algorithm's `rewards` setting."""
+        """Rewards as the learner sees them, under the algorithm's `rewards` setting. An outlier counts as
+        one usual return."""
         if treatment == "clip":
             return np.clip(rewards, -1, 1)
-        if self.moments[3, REWARD]:
-            most = _MOST_SCALED_REWARD * self.return_size  # only an outlier is beyond it
-            rewards = np.minimum(np.maximum(rewards, -most), most)
+        if (outlying := np.abs(rewards) > FAR * (self.moments[3, REWARD] or np.inf)).any():
+            rewards = np.where(outlying, np.clip(rewards, -self.return_size, self.return_size), rewards)
         return rewards / self.return_size if treatment == "scale" else rewards
 
     def state_dict(self) -> dict[str, dict[str, torch.Tensor]]:

@@ -114,8 +114,8 @@ def _means(table: Table, label: str, by: str) -> Curve:
     if by == "episodes" or (by == "time" and clock not in table.columns):
         raise ConfigError(f"{table.path} has no {by} to be drawn by. Plot it by steps.")
     steps = x = table.numbers(step, gaps=True)
+    seconds = table.numbers(clock, gaps=True) if clock in table.columns else steps  # a row of totals fails here
     if by == "time":
-        seconds = table.numbers(clock, gaps=True)
         timed = np.isfinite(seconds + steps)
         x = seconds - seconds[0] if downloaded else np.interp(steps, steps[timed], seconds[timed])
     found = []

@@ -86,3 +86,10 @@ def test_the_statistics_cover_what_is_acted_on_and_not_what_ends_an_episode():
             return np.zeros(2, np.float32), float(action == self.context), True, False, {}
 
     assert a3c.evaluate(train_inline(Bandit, steps=4000).policy, episodes=50).mean > 0.9
+
+
+def test_an_outlier_that_ends_an_episode_is_named_too():
+    assert (
+        "step 30 of env 0"
+        in train_inline(lambda index: Glitching(Clock(), index, "observation", 1e9), steps=520).notes[0]
+    )
