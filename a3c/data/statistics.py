@@ -108,7 +108,7 @@ class NormalizerUpdater:
         # Episodes' last observations, each with its row and step. They only may be worth a note.
         self._last: dict[int, list[tuple[int, int, NDArray[Any]]]] = {index: [] for index in self._vectors}
         self._outcomes: list[tuple[NDArray[Any], list[int]]] = []
-        self._returns = np.zeros(len(envs))
+        self._returns, self._looked_at = np.zeros(len(envs)), 0
 
     def acting_on(self, observation: list[NDArray[Any]]) -> None:
         """Before a step. An episode's last observation is never acted on, and may be anything."""
@@ -127,13 +127,14 @@ class NormalizerUpdater:
 
         Images are sampled only here, from `observation`: consecutive frames say little that is new.
         """
-        known, own, rewards = self._normalizer.moments, self._own, np.array([each for each, _ in self._outcomes])
-        due = rewards.size >= min(known[0, REWARD] / 50, 4096) or not rewards.size
-        if not due and np.abs(rewards).max() <= 2 * known[3, REWARD]:
+        known, own, fresh = self._normalizer.moments, self._own, self._outcomes[self._looked_at :]
+        self._looked_at = len(self._outcomes)
+        due = not fresh or len(self._outcomes) * len(self._envs) >= min(known[0, REWARD] / 50, 4096)
+        if not due and np.abs([rewards for rewards, _ in fresh]).max() <= 2 * known[3, REWARD]:
             return
         others = self._shared.merged(without=self._slot)
-        if rewards.size:
-            self._add_rewards(rewards, others[3, REWARD])
+        if self._outcomes:
+            self._add_rewards(np.array([rewards for rewards, _ in self._outcomes]), others[3, REWARD])
         for index, span in self._normalizer.columns.items():
             if index not in self._vectors:
                 absorb(own[:, span], moments_of(self._sound_images(index, observation[index], known[3, span].max())))
@@ -159,7 +160,8 @@ class NormalizerUpdater:
                 self._report(row, step, f"{path}[{column}]", value)
             if last and (peak := self._normalizer.moments[3, self._normalizer.columns[index]].max()):
                 for number, column in np.argwhere(np.abs([values for _, _, values in last]) > FAR * peak):
-                    self._report(*last[number][:2], f"{path}[{column}]", last[number][2][column])
+                    row, step, values = last[number]
+                    self._report(row, step, f"{path}[{column}]", values[column])
             last.clear()
 
     def _add_rewards(self, rewards: NDArray[Any], known_peak: float) -> None:
@@ -171,7 +173,7 @@ class NormalizerUpdater:
             returns[time] = running = self._gamma * running + rewards[time]
             if ended:
                 running[ended] = 0
-        self._returns, self._outcomes = running, []
+        self._returns, self._outcomes, self._looked_at = running, [], 0
         self._own[:, REWARD : REWARD + 1] = self._rewards.moments()
         absorb(self._own[:, RETURN : RETURN + 1], moments_of(returns.reshape(-1, 1)))
 

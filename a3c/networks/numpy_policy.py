@@ -35,7 +35,7 @@ class NumpyPolicy:
     """`ActorCritic.act` and `.value`, without gradients. It reads the model's own memory, so it is never stale."""
 
     def __init__(self, model: ActorCritic) -> None:
-        self._model, self._parameters = model, list(model.parameters())
+        self._model, self._parameters = model, [next(model.get_submodule(part).parameters()) for part in model.parts]
         self._addresses: list[int] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -71,7 +71,7 @@ class NumpyPolicy:
         return torch.from_numpy(self._critic.heads["value"](features)[:, 0])
 
     def _follow_weights(self) -> None:
-        """A model's first pull moves its weights."""
+        """A model's first pull moves its weights, all of a part together."""
         addresses = [parameter.data_ptr() for parameter in self._parameters]
         if addresses != self._addresses:
             model, self._addresses = self._model, addresses

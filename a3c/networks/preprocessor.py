@@ -60,6 +60,7 @@ class Preprocessor:
             if part.one_hot:
                 starts = np.cumsum([0, *part.leaf.counts[:-1]])
                 self._offsets[index] = starts - part.leaf.low.ravel().astype(np.int64)
+        self._least, self._most = np.array(-VECTOR_CLIP), np.array(VECTOR_CLIP)  # NumPy is slower to take a float
         self.observation_width = width
         self.action_span = slice(width, width + (actions.options + actions.reals) * bool(network.previous_action))
         self.width = self.action_span.stop + bool(network.previous_reward)
@@ -100,7 +101,8 @@ class Preprocessor:
             out[:] = 0
             out[np.arange(len(values))[:, None], values + self._offsets[index]] = 1
         elif index in self.normalizer.columns:
-            out[:] = _clip((values - self.normalizer.shifts[index]) * self.normalizer.gains[index], VECTOR_CLIP)
+            scaled = (values - self.normalizer.shifts[index]) * self.normalizer.gains[index]
+            out[:] = np.minimum(np.maximum(scaled, self._least, scaled), self._most, scaled)
         else:
             out[:] = values
 
