@@ -5,8 +5,6 @@ import numpy as np
 import pytest
 import torch
 from fakes import Clock
-from gymnasium.spaces import Box, Discrete, Tuple
-from hypothesis import strategies as st
 from support import bare_worker, collect
 
 import a3c
@@ -16,23 +14,6 @@ from a3c.envs.handle import EnvHandle
 from a3c.envs.observations import TimeStep, observation_parts
 from a3c.envs.source import EnvSource
 from a3c.runtime.launcher import Episode
-
-pictures = st.builds(
-    lambda *shape: Box(0, 255, shape, np.uint8), st.integers(3, 70), st.integers(3, 70), st.integers(1, 3)
-)
-observations = st.lists(pictures | st.sampled_from([Box(-1, 1, (3,)), Discrete(4)]), min_size=1, max_size=3).map(Tuple)
-actions = st.sampled_from([Discrete(3), Box(-1, 1, (2,)), Tuple([Discrete(2), Box(-1, 1, (1,))])])
-networks = st.builds(
-    a3c.Network,
-    core=st.sampled_from([None, "lstm", "gru"]),
-    previous_action=st.booleans(),
-    previous_observation=st.booleans(),
-    hidden_size=st.just(8),
-    layers=st.integers(1, 2),
-    activation=st.sampled_from(["tanh", "relu"]),
-    separate_critic=st.booleans(),
-    image_layout=st.just("channels_last"),
-)
 
 
 @pytest.mark.slow
