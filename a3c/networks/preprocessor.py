@@ -102,7 +102,7 @@ class Preprocessor:
             out[np.arange(len(values))[:, None], values + self._offsets[index]] = 1
         elif index in self.normalizer.columns:
             scaled = (values - self.normalizer.shifts[index]) * self.normalizer.gains[index]
-            out[:] = np.minimum(np.maximum(scaled, self._least, scaled), self._most, scaled)
+            out[:] = np.minimum(np.maximum(scaled, self._least, out=scaled), self._most, out=scaled)
         else:
             out[:] = values
 

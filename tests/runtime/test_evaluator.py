@@ -60,9 +60,16 @@ class Gated(Dial):
         return super().step(action)
 
 
+def gated_after_its_trial():
+    tried = Path("tried")
+    env = Gated() if tried.exists() else Dial()
+    tried.touch()
+    return env
+
+
 @pytest.mark.slow
 def test_workers_never_wait_for_the_evaluator():
-    with a3c.Trainer(Dial, **{**QUICK, "eval_every": 1}, eval_env=Gated, seconds=200) as trainer:
+    with a3c.Trainer(Dial, **{**QUICK, "eval_every": 1}, eval_env=gated_after_its_trial, seconds=200) as trainer:
         wait_until(Path("evaluating").exists)
         updates = trainer.progress().updates
         wait_until(lambda: trainer.progress().updates > updates + 100)
@@ -89,7 +96,7 @@ def test_evaluations_cover_a_warm_up():
 @pytest.mark.slow
 def test_a_stop_before_the_least_evaluation_is_met_is_not_a_reached_target():
     settings = {**QUICK, "eval_every": 10**9, "target_return": -100, "least_evaluation": 1000}
-    with a3c.Trainer(Dial, **settings, eval_env=Gated) as trainer:
+    with a3c.Trainer(Dial, **settings, eval_env=gated_after_its_trial) as trainer:
         wait_until(Path("evaluating").exists)  # only the last evaluation is due, so the target has been met
         trainer.stop()
         Path("go on").touch()
