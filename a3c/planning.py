@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from a3c.backends import LocalBackend, backend_of
-from a3c.config.algorithms import Algorithm, as_algorithm
+from a3c.config.algorithms import ALGORITHMS, Algorithm, as_algorithm
 from a3c.config.base import check_names, require_code
 from a3c.config.defaults import resolve, usual_workers
 from a3c.config.machine import usable_cores
@@ -92,6 +92,8 @@ class NewRun(Request):
         from a3c.networks.spec import ModelSpec
         from a3c.runtime.limits import TooLarge
 
+        if self._run.init_from:
+            self._take_the_donors_network(self._run.init_from)
         parts = observation_parts(probed.interface.observation, self._run.network.image_layout)
         images = any(part.image for part in parts)
         notes = [*source.notes, *probed.notes]
@@ -109,6 +111,16 @@ class NewRun(Request):
                 if not spare:
                     raise
                 lowered[spare[0]] = max(_LEAST[spare[0]], sizes[spare[0]] * 7 // 8)
+
+    def _take_the_donors_network(self, path: str) -> None:
+        """Weights fit only the network that they were trained in, whatever today's defaults are."""
+        from a3c.storage import checkpoints
+
+        donor, network = checkpoints.read(checkpoints.find(path))["model"], self._run.network
+        if ALGORITHMS[donor["algorithm"]["name"]].family == self._algorithm.family and network.module is None:
+            network = network.filled({name: value for name, value in donor["network"].items() if name not in CODE})
+            self._algorithm.check(network)
+            self._run = dataclasses.replace(self._run, network=network)
 
 
 class ResumedRun(Request):

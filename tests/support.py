@@ -23,6 +23,16 @@ from a3c.runtime.worker import TrainingTask
 ROOT = Path(__file__).parents[1]
 QUICK = {"seed": 1, "workers": 1, "eval_every": None, "quiet": True}
 
+# A3C as in its paper: a rollout's gradient depends on that rollout alone.
+PLAIN = {
+    "normalize_advantages": False,
+    "whiten_gradients": False,
+    "pull_before_learning": False,
+    "adapt_horizon": False,
+    "novelty_coefficient": 0,
+    "barrier_coefficient": 0,
+}
+
 
 def light(name):
     """An algorithm by name, with few updates if it is one whose updates would take most of a test's time."""
@@ -139,7 +149,7 @@ def spy_on_gradients(worker):
 
     def spying(local, part, *arguments):
         if part == "actor":
-            seen.append({name: parameter.grad.clone() for name, parameter in model.named_parameters()})
+            seen.append({name: each.grad.clone() for name, each in model.named_parameters() if each.requires_grad})
         return push(local, part, *arguments)
 
     store.push = spying

@@ -44,6 +44,13 @@ def importance_weights(log_probabilities: Tensor, behaviour: Tensor) -> Tensor:
     return (log_probabilities - behaviour).detach().clamp(max=0).exp()
 
 
+def divergence(log_probabilities: Tensor, behaviour: Tensor) -> Tensor:
+    """An estimate of KL(behaviour, pi) from the actions taken, without a gradient."""
+    _same_shape(log_probabilities=log_probabilities, behaviour=behaviour)
+    log_ratios = (log_probabilities.detach() - behaviour).clamp(max=20)
+    return (log_ratios.expm1() - log_ratios).mean()
+
+
 def value_loss(values: Tensor, targets: Tensor) -> Tensor:
     """mean((V_t - G_t)^2), over arguments of one shape."""
     _same_shape(values=values, targets=targets)
@@ -63,7 +70,7 @@ def clipped_policy_loss(
     clipped = ratios.clamp(1 - clip_range, 1 + clip_range)
     loss = -torch.minimum(ratios * advantages, clipped * advantages).mean()
     with torch.no_grad():
-        return loss, (ratios - 1 - log_ratios).mean(), (ratios != clipped).float().mean()
+        return loss, divergence(log_probabilities, behaviour), (ratios != clipped).float().mean()
 
 
 def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from torch import Tensor
 
+from a3c.agents.adaptive import Horizon, Novelty, RateBrake
 from a3c.agents.base import Agent, Context, Metrics, report_update
 from a3c.agents.losses import generalized_advantages
 from a3c.agents.whitening import Whitener
@@ -16,7 +17,6 @@ from a3c.agents.worker import CheckedWorker, ContractError, Worker
 from a3c.config.algorithms import OnPolicy
 from a3c.data.actor import Actor
 from a3c.data.rollout import Collector, Rollout, blank_rollout, rewards_with_time_limits
-from a3c.envs.actions import ActionCodec
 from a3c.errors import ConfigError
 from a3c.networks.actor_critic import ActorCritic
 from a3c.networks.custom import CustomActorCritic, Unpacker
@@ -31,7 +31,7 @@ class OnPolicyLoop:
         self.agent, self.model, self.store, self.monitor = agent, model, context.shared.store, context.monitor
         custom, sample = agent.custom_worker, functools.partial(actor.choose, model.distribution)
         self.store.pull(model)  # a user's `__init__` may copy the weights
-        worker = (custom or agent.worker)._build(self.config, model, sample, self.monitor.schedule)
+        self._unchecked = worker = (custom or agent.worker)._build(self.config, model, sample, self.monitor.schedule)
         self.worker: Worker | CheckedWorker = CheckedWorker(worker, actor.envs.timestep) if custom else worker
         self._scores = bool(custom) or agent.pulls_while_learning
         unpacker = Unpacker(actor.preprocessor, agent.spec.interface.observation) if custom else None
@@ -39,6 +39,8 @@ class OnPolicyLoop:
         self._whitener = Whitener(model, context.workers) if self.config.whiten_gradients else None
         self._random, self._acted_at = context.random, 0
         self._mean_square, self._rollouts = 0.0, 0
+        found = self.store.adaptive
+        self._brake, self._horizon, self._novelty = RateBrake(found), Horizon(found), Novelty(found, context.random)
 
     def turn(self) -> None:
         """Collects one rollout and learns from it."""
@@ -61,8 +63,15 @@ class OnPolicyLoop:
     def with_advantages(self, rollout: Rollout) -> Rollout:
         config, values = self.config, rollout.values
         rewards, bootstrap = rewards_with_time_limits(rollout, config.gamma), rollout.bootstrap_values[-1]
+        if exploring := config.novelty_coefficient and self._novelty.weight:
+            self._novelty.observe(rollout)
+            bonus = config.novelty_coefficient * self._novelty.weight * self._novelty.bonus(rollout._features)
+            rewards = rewards + bonus.to(rewards.device)
         advantages = generalized_advantages(rewards, rollout.discounts, values, bootstrap, config.gae_lambda)
         returns = advantages + values
+        if config.adapt_horizon and not exploring:  # a cost of acting would pass for all that actions tell on
+            scores, entropies = self.model.distribution.score(rollout.outputs, rollout.actions, rollout.masks)
+            advantages = self._horizon.weighted(advantages, rollout.rewards, scores + entropies)
         if config.normalize_advantages and math.isfinite(square := float(advantages.square().mean())):
             # A running size, not this batch's: in a small batch without a reward, that would blow noise up.
             self._rollouts += 1
@@ -77,13 +86,20 @@ class OnPolicyLoop:
         """What is not finite is dropped, and counted as skipped."""
         config, lag = self.config, self.store.version - self._acted_at
         factor = self.monitor.schedule(config.learning_rate_floor)
-        rates = {"actor": config.learning_rate * factor, "critic": config.critic_learning_rate * factor}
+        if config.target_kl * factor and (kl := self._unchecked._kl) is not None:
+            self._brake.observe(kl.item(), config.target_kl * factor)
+        rates = {
+            "actor": config.learning_rate * factor * self._brake.factor,
+            "critic": config.critic_learning_rate * factor,
+        }
         if applied := math.isfinite(loss.item()):
             loss.backward()
             if self._whitener:
                 self._whitener.apply()
             for part in self.model.parts:
                 applied &= self.store.push(self.model, part, rates[part], config.max_grad_norm)
+        novelty = self._novelty.weight if config.novelty_coefficient else 0
+        metrics = {**metrics, "future_weight": self._horizon.weight, "novelty_weight": novelty}
         report_update(self.monitor, metrics, applied, rates["actor"], lag)
 
     def _scored(self, rollout: Rollout) -> Rollout:
@@ -113,12 +129,14 @@ class OnPolicyAgent(Agent[Config]):
         spec = self.spec
         if spec.network.module is not None:
             return CustomActorCritic(spec.network.module, spec.preprocessor(), spec.interface.observation).eval()
-        return ActorCritic(spec.encoder, ActionCodec(spec.interface.action), spec.network).eval()
+        return ActorCritic(spec.encoder, spec.preprocessor()).eval()
 
     def worker_loop(self, context: Context, model: OnPolicyModel, actor: Actor) -> OnPolicyLoop:
         return OnPolicyLoop(self, context, model, actor)
 
     def check(self) -> None:
+        if (network := self.spec.network).core == "traces" and (self.spec.convolutions or network.encoder):
+            raise ConfigError("core='traces' takes no images and no encoder of your own. Use core='lstm' or None.")
         if (custom := self.custom_worker) is None:
             return
         if not issubclass(custom, self.worker):

@@ -46,7 +46,8 @@ class Whitener:
                 whitened = whitened @ inputs.root
             if outputs and outputs.root is not None:
                 whitened = outputs.root @ whitened
-            view.copy_(whitened.view_as(view))
+            if whitened is not gradient:
+                view.copy_(whitened.view_as(view))
 
 
 def _sides(weight: Tensor) -> list[tuple[int, bool]]:

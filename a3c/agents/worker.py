@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from a3c.agents.adaptive import ADAPTIVE_METRICS
 from a3c.agents.base import PUSH_METRICS, Metrics
 from a3c.config.algorithms import OnPolicy
 from a3c.config.run import ACTIVITIES
@@ -18,7 +19,8 @@ from a3c.errors import ConfigError
 from a3c.networks.spec import OnPolicyModel
 
 Loss = tuple[Tensor, Metrics]
-_TAKEN = ("step", "seconds", "updates", "steps_per_second", *PUSH_METRICS, *(f"{name}_share" for name in ACTIVITIES))
+_TAKEN = ["step", "seconds", "updates", "steps_per_second", *PUSH_METRICS, *ADAPTIVE_METRICS]
+_TAKEN += [f"{name}_share" for name in ACTIVITIES]
 
 
 class Worker:
@@ -26,6 +28,7 @@ class Worker:
 
     config: OnPolicy
     module: Any  # the private copy of the user's module
+    _kl: Tensor | None = None  # as a built-in loss last measured it; a user's metric of that name may be anything
 
     def choose(self, outputs: Tensor) -> Tensor:
         """Actions [B, width], from logits, then means, then log standard deviations, [B, ...]."""
@@ -58,7 +61,10 @@ class Worker:
         bonus = config.entropy_coefficient * entropy
         if config.barrier_coefficient and distribution.choices:
             bonus = bonus - config.barrier_coefficient * distribution.barrier(outputs, rollout.masks).mean()
-        return self.__schedule(config.entropy_floor) * bonus
+        bonus = self.__schedule(config.entropy_floor) * bonus
+        if config.overshoot_coefficient and distribution.reals:
+            bonus = bonus - config.overshoot_coefficient * distribution.overshoot(outputs).mean()
+        return bonus
 
     __model: OnPolicyModel
     __sample: Callable[[NDArray[np.float32]], NDArray[np.float32]]

@@ -52,6 +52,12 @@ class OnPolicy(Algorithm):
     barrier_coefficient: float = setting(
         "The weight of a log barrier, which revives options that have become nearly impossible.", least=0
     )
+    overshoot_coefficient: float = setting("The weight of a penalty on means that lie outside their Box.", least=0)
+    novelty_coefficient: float = setting("The size of a bonus for rare observations, until rewards are found.", least=0)
+    adapt_horizon: bool = setting("Give later rewards less weight while actions are seen to tell only at once.")
+    target_kl: float = setting(
+        "Lower the actor's rate while the policy moves further than this; 0 never does.", least=0
+    )
     normalize_advantages: bool = setting("Divide advantages by their running size.")
     whiten_gradients: bool = setting("Decorrelate each layer's gradient before Adam: fewer steps, dearer updates.")
 
@@ -66,9 +72,7 @@ class OnPolicy(Algorithm):
 class A3C(OnPolicy):
     """Asynchronous advantage actor-critic. What is left unset comes from the env's preset or its spaces."""
 
-    pull_before_learning: bool = setting(
-        "A3C: take each gradient at the newest weights, not at those that acted. For many workers."
-    )
+    pull_before_learning: bool = setting("A3C: take each gradient at the newest weights, not at those that acted.")
 
 
 @dataclass(frozen=True, kw_only=True)

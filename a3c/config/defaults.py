@@ -2,6 +2,7 @@
 
 import dataclasses
 import secrets
+from itertools import compress
 from typing import Any
 
 from a3c.config.algorithms import Algorithm
@@ -15,53 +16,61 @@ Values = dict[str, Any]
 # to `_SEVERAL_WORKERS`.
 _DEFAULTS: dict[str, Values] = {
     "all": {
-        "steps": 1_000_000,
-        "envs_per_worker": 8,
         "eval_episodes": 10,
-        "core": None,
         "previous_action": False,
         "previous_observation": False,
         "previous_reward": False,
-        "hidden_size": 64,
         "layers": 2,
-        "activation": "tanh",
-        "separate_critic": False,
+        "activation": "relu",
+        "separate_critic": True,
         "normalize_observations": True,
-        "gamma": 0.99,
-        "learning_rate": 1e-3,
+        "rewards": "scale",
+    },
+    "on-policy": {
+        "steps": 1_000_000,
+        "envs_per_worker": 8,
+        "core": "traces",  # nothing tells whether an unknown env needs memory
+        "hidden_size": 64,
+        "rollout_length": 32,
+        "gamma": 0.995,
+        "gae_lambda": 0.95,
+        "adapt_horizon": True,
+        "learning_rate": 5e-3,
         "learning_rate_floor": 0.1,
-        "adam_beta1": 0.9,
+        "target_kl": 0.08,
+        "adam_beta1": 0.5,
         "adam_beta2": 0.99,
         "adam_eps": 1e-6,
         "max_grad_norm": 5.0,
-        "rewards": "scale",
-        "rollout_length": 16,
-        "gae_lambda": 0.9,
         "value_coefficient": 2.0,
-        "entropy_coefficient": 0.01,
+        "entropy_coefficient": 0.003,
+        "barrier_coefficient": 0.01,
         "entropy_floor": 0.1,
-        "barrier_coefficient": 0.0,
+        "overshoot_coefficient": 0.1,
+        "novelty_coefficient": 0.05,
         "normalize_advantages": True,
-        "whiten_gradients": False,
+        "whiten_gradients": True,
         "noise_color": 0.0,
     },
-    "a3c": {"core": "lstm", "pull_before_learning": False},  # nothing tells whether an unknown env needs memory
+    "a3c": {"pull_before_learning": True},
     "ppo": {
-        "separate_critic": True,
         "rollout_length": 64,
+        "gae_lambda": 0.92,
+        "learning_rate": 3e-3,
         "epochs": 4,
-        "minibatches": 4,
-        "clip_range": 0.2,
-        "entropy_coefficient": 0.003,
+        "minibatches": 2,
+        "clip_range": 0.3,
     },
     "off-policy": {
         "steps": 200_000,
         "workers": 1,
         "envs_per_worker": 1,
+        "core": None,
         "hidden_size": 128,
-        "activation": "relu",
-        "separate_critic": True,
+        "gamma": 0.99,
+        "learning_rate": 1e-3,
         "learning_rate_floor": 1.0,
+        "adam_beta1": 0.9,
         "adam_beta2": 0.999,
         "adam_eps": 1e-8,
         "max_grad_norm": 10.0,
@@ -78,9 +87,14 @@ _DEFAULTS: dict[str, Values] = {
         "policy_delay": 2,
     },
 }
+# An encoder of the user's, or of images: a second one would double the cost, and traces of pixels would be too wide.
+_ENCODED: dict[str, Values] = {
+    "on-policy": {"separate_critic": False, "learning_rate": 2e-3},
+    "a3c": {"core": "lstm"},
+    "ppo": {"core": None},
+}
 _IMAGES: dict[str, Values] = {
-    "all": {"hidden_size": 128, "activation": "relu"},
-    "on-policy": {"separate_critic": False},
+    "all": {"hidden_size": 128},
     "off-policy": {"batch_size": 64, "updates_per_step": 0.25, "replay_size": 20_000},
 }
 _ATARI: dict[str, Values] = {
@@ -92,23 +106,30 @@ _ATARI: dict[str, Values] = {
     },
     "on-policy": {
         "core": "lstm",
-        "whiten_gradients": True,
+        "gamma": 0.99,
+        "gae_lambda": 0.9,
+        "adapt_horizon": False,
         "learning_rate_floor": 0.3,
-        "entropy_coefficient": 0.003,
+        "target_kl": 0.0,
+        "novelty_coefficient": 0.0,
         "barrier_coefficient": 0.015,
         "entropy_floor": 0.05,
     },
-    "a3c": {"envs_per_worker": 16, "rollout_length": 8, "learning_rate": 1.5e-3},
+    "a3c": {
+        "envs_per_worker": 16,
+        "rollout_length": 8,
+        "learning_rate": 1.5e-3,
+        "adam_beta1": 0.9,
+        "pull_before_learning": False,
+    },
     "ppo": {
         "rollout_length": 32,
         "learning_rate": 2.5e-3,
-        "adam_beta1": 0.5,
         "epochs": 1,
-        "minibatches": 2,
+        "clip_range": 0.2,
     },
 }
 _PONG: Values = {"steps": 4_000_000, "schedule_steps": 1_000_000, "target_return": 18.0}
-_FULLY_OBSERVED: Values = {"core": None, "separate_critic": True}
 _SMALL_LEARNER: Values = {
     "hidden_size": 64,
     "learning_rate": 3e-3,
@@ -147,21 +168,17 @@ _PRESETS: dict[str, dict[str, Values]] = {
     # No rally can be learned by heart, so it takes longer.
     "sticky pong": {"all": _PONG, "ppo": {"learning_rate": 4e-3, "learning_rate_floor": 0.15}},
     "CartPole-v1": {
-        "all": {**_FULLY_OBSERVED, "steps": 500_000, "target_return": 475.0},
-        "ppo": {"learning_rate": 2e-3, "rollout_length": 32, "minibatches": 1, "gamma": 0.98, "gae_lambda": 0.8},
+        "all": {"steps": 500_000, "target_return": 475.0},
         "off-policy": {**_SMALL_LEARNER, "gamma": 0.98, "tau": 0.05},
     },
-    "Acrobot-v1": {"all": _FULLY_OBSERVED, "a3c": {"steps": 150_000}, "ppo": {"steps": 60_000}},
+    "Acrobot-v1": {"a3c": {"steps": 150_000}, "ppo": {"steps": 60_000}},
     "Pendulum-v1": {
-        "all": _FULLY_OBSERVED,
-        "on-policy": {"gamma": 0.95, "entropy_coefficient": 0.0, "whiten_gradients": True},
-        "a3c": {"steps": 500_000, "learning_rate": 3e-3, "rollout_length": 8, "gae_lambda": 0.7},
-        "ppo": {"steps": 120_000, "learning_rate": 2e-3, "gae_lambda": 0.8, "activation": "relu"},
+        "a3c": {"steps": 300_000},
+        "ppo": {"steps": 120_000},
         "off-policy": {**_SMALL_LEARNER, "steps": 14_000, "gamma": 0.98, "updates_per_step": 0.5},
     },
     "MountainCarContinuous-v0": {
-        "all": {**_FULLY_OBSERVED, "steps": 60_000},
-        "on-policy": {"noise_color": 2.0},
+        "all": {"steps": 60_000},
         # The long warm-up is what finds the goal: once trained without it, an agent learns to stand still.
         "off-policy": {
             **_SMALL_LEARNER,
@@ -171,15 +188,28 @@ _PRESETS: dict[str, dict[str, Values]] = {
             "learning_rate_floor": 0.3,
         },
     },
-    "Taxi-v4": {"all": {**_FULLY_OBSERVED, "steps": 200_000}},
+    "Taxi-v4": {"all": {"steps": 200_000}, "a3c": {"steps": 150_000}},
 }
 # For a stored run that lacks a setting: the value that gives the behaviour from before there was one.
-FORMERLY: Values = {"noise_color": 0.0, "pull_before_learning": False}
+FORMERLY: Values = {
+    "noise_color": 0.0,
+    "pull_before_learning": False,
+    "adapt_horizon": False,
+    "target_kl": 0.0,
+    "novelty_coefficient": 0.0,
+    "overshoot_coefficient": 0.0,
+}
+# What the user gives is not adapted, unless they ask for that too.
+_FIXING: dict[str, Values] = {
+    "gamma": {"adapt_horizon": False},
+    "gae_lambda": {"adapt_horizon": False},
+    "learning_rate": {"target_kl": 0.0},
+}
 _MOST_LEARNERS = 2  # by default: more have not been measured
 _FEW_WORKERS, _SEVERAL_WORKERS = 2, 11  # past 11, A3C's Atari defaults have no momentum left either
 _ENOUGH_ATARI_ENVS, _FEWEST_ATARI_ENVS = 64, 4  # in all, and in a worker
 _SHORTEST_ATARI_ROLLOUT = 8
-_ATARI_LEARNING_SHARE = 0.25  # of a worker's time
+_LEARNING_SHARE = 0.25  # of a worker's time
 # With these, a run needs no more than the limit that the user gave.
 _STOP_RULES = ("steps", "target_return")
 
@@ -205,11 +235,18 @@ def resolve(
     keys = ["all", algorithm.family, algorithm.name]
     if workers <= _SEVERAL_WORKERS:
         keys.append(f"{algorithm.name}, {'few' if workers <= _FEW_WORKERS else 'several'} workers")
-    for table in (_DEFAULTS, _IMAGES if images else {}, _ATARI if atari else {}, _PRESETS.get(preset, {})):
+    encoded = images or run.network.encoder is not None or run.network.module is not None
+    for table in (
+        _DEFAULTS,
+        *compress((_ENCODED, _IMAGES, _ATARI), (encoded, images, atari)),
+        _PRESETS.get(preset, {}),
+    ):
         for key in keys:
             values |= table.get(key, {})
+    given = run.given() | algorithm.given()
+    for name in given.keys() & _FIXING.keys():
+        values |= _FIXING[name]
     if rule := _RULES.get(algorithm.family):
-        given = run.given() | algorithm.given()
         values |= rule(values, given, workers, atari, fresh_pulls)
     values.setdefault("schedule_steps", run.steps or values["steps"])
     target = run.target_return if run.limited or run.target_return is not None else values.get("target_return")
@@ -232,7 +269,7 @@ def _for_many_workers(values: Values, given: Values, workers: int, atari: bool, 
     A gradient comes `workers - 1` updates late, and Adam's momentum delays it by beta1 / (1 - beta1) more. Momentum
     gives way so that the sum stays as it was; when none is left, the rate falls.
 
-    On Atari, most of that lag arises while a worker acts, so a pull before learning spares the rate. And many workers
+    Most of that lag arises while a worker acts, so a pull before learning spares the rate. On Atari, many workers
     each take fewer envs, for longer, since a return is known only after a long game of every env.
 
     What the user has `given` takes the place of the default that it overrides, and the rest follows from it.
@@ -250,8 +287,8 @@ def _for_many_workers(values: Values, given: Values, workers: int, atari: bool, 
         if "envs_per_worker" in given:  # an update keeps its size, as far as a rollout may shrink
             length = max(min(length, _SHORTEST_ATARI_ROLLOUT), envs * length // given["envs_per_worker"])
         changes |= {"envs_per_worker": envs, "rollout_length": length}
-    if atari and fresh_pulls and given.get("pull_before_learning", lag > usual_delay):
-        changes["pull_before_learning"], lag = True, lag * _ATARI_LEARNING_SHARE
+    if fresh_pulls and given.get("pull_before_learning", not atari or lag > usual_delay):
+        changes["pull_before_learning"], lag = True, lag * _LEARNING_SHARE
     return changes | {"learning_rate": float(f"{values['learning_rate'] * min(1, usual_delay / lag) ** 0.5:.3g}")}
 
 

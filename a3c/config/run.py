@@ -14,7 +14,9 @@ from a3c.errors import ConfigError
 class Network(Settings):
     """The network's shape and inputs. What is left unset comes from the env's preset or its spaces."""
 
-    core: Literal["auto", "lstm", "gru"] | None = setting("The recurrent core; None for no memory.", "auto")
+    core: Literal["auto", "traces", "lstm", "gru"] | None = setting(
+        "The memory: fixed traces of the inputs, a recurrent layer, or None.", "auto"
+    )
     previous_action: bool = setting("Give the network the action that it took last.")
     previous_observation: bool = setting("Give it the observation before this one.")
     previous_reward: bool = setting("Give it the reward that it got last.")

@@ -48,7 +48,9 @@ def select(rollout: Rollout, columns: Tensor) -> Rollout:
 
 
 def single_steps(rollout: Rollout) -> Rollout:
-    """As one step of T * B envs, for a network without memory."""
+    """As one step of T * B envs, unless the network's memory needs its envs' sequences whole."""
+    if rollout.state.shape[1] and rollout._features.traces is None:
+        return rollout
     state = rollout.state.new_zeros(rollout.first.numel(), 0)
     return _mapped(rollout, lambda tensor: tensor.flatten(0, 1)[None], state)
 
@@ -108,10 +110,12 @@ class Collector:
         rewards, ends = np.zeros((2, length, envs.count))
         bootstrap, truncated = np.zeros(ends.shape, np.float32), np.zeros(ends.shape, bool)
         values: list[Any] = []
+        states = []
         for time in range(length):
             if actor.monitor.stopping():
                 return None
             features = actor.preprocessor(timestep, self._features_at[time]).to(device)
+            states.append(state)
             outputs, value, state = self._acting.act(features, state)
             values.append(value)
             self._outputs[time] = outputs.cpu().numpy()
@@ -133,6 +137,8 @@ class Collector:
 
         last = actor.preprocessor(timestep, self._features_at[length]).to(device)
         features = self._features.to(device)
+        if model.traces:
+            features = features._replace(traces=torch.stack([*states, state]))
         if values[0] is None:
             stacked = model.value(features.map(lambda tensor: tensor.flatten(0, 1)), state).view(length + 1, -1)
         else:

@@ -13,6 +13,8 @@ from a3c.hogwild.adam import SharedAdam
 from a3c.hogwild.arrays import SharedArray
 
 BUFFERS, FROZEN = "(buffers)", "(frozen)"
+# What the on-policy algorithms have found out about the run; all zero at its start. See agents/adaptive.py.
+_ADAPTIVE = np.dtype([("braking", float), ("faded", float), ("gains", float, 2), ("gain_variances", float, 2)])
 
 
 class ParameterStore:
@@ -20,7 +22,7 @@ class ParameterStore:
 
     Each of the model's `parts` (the names of submodules; "" is the model itself) has an Adam of its own.
     Frozen parameters are copied by a local model's first pull. Buffers, such as batch-norm statistics,
-    travel with every pull and push: the last writer wins.
+    travel with every pull and push: the last writer wins. Remote workers get `adaptive` with those.
     """
 
     def __init__(self, model: nn.Module, parts: list[str], betas: tuple[float, float], eps: float) -> None:
@@ -35,10 +37,10 @@ class ParameterStore:
         untrained = dict(model.named_buffers())
         untrained.update((name, p) for name, p in model.named_parameters() if not p.requires_grad)
         self._spans: dict[str, slice] = {}
-        size = 0
+        size = _aligned(_ADAPTIVE.itemsize)
         for name, tensor in untrained.items():
             self._spans[name] = slice(size, size + tensor.nbytes)
-            size += -(-tensor.nbytes // 16) * 16  # aligned for any dtype
+            size += _aligned(tensor.nbytes)
         self._untrained = SharedArray((size,), np.uint8)
         for name, tensor in untrained.items():
             self._view(name, tensor).copy_(tensor)
@@ -54,6 +56,11 @@ class ParameterStore:
     def version(self) -> int:
         """Rises by one with each update."""
         return next(iter(self._optimizers.values())).step_count
+
+    @property
+    def adaptive(self) -> NDArray[Any]:
+        """One record in the shared memory itself, which workers change without a lock."""
+        return self._untrained.array[: _ADAPTIVE.itemsize].view(_ADAPTIVE).reshape(())
 
     def pull(self, local: nn.Module, part: str | None = None) -> None:
         """Copy one part, or all, into `local`."""
@@ -80,7 +87,8 @@ class ParameterStore:
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """The shared memory itself, flat: each part's weights, the buffers, and the frozen parameters."""
-        untrained, end = self._untrained.array, max((self._spans[name].stop for name in self._buffers), default=0)
+        untrained = self._untrained.array
+        end = max((self._spans[name].stop for name in self._buffers), default=_ADAPTIVE.itemsize)
         weights = {part: optimizer._weights.numpy() for part, optimizer in self._optimizers.items()}
         return {**weights, BUFFERS: untrained[:end], FROZEN: untrained[end:]}
 
@@ -107,6 +115,13 @@ class ParameterStore:
             moments = {key: [entry[key] for entry in saved] for key in ("exp_avg", "exp_avg_sq")}
             optimizer.load_state_dict({**optimizer.state_dict(), **moments, "step": saved[0]["step"]})
 
+    def adaptive_state(self) -> dict[str, Any]:
+        return {name: self.adaptive[name].tolist() for name in _ADAPTIVE.names or ()}
+
+    def load_adaptive_state(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            self.adaptive[name] = value
+
     def _harmless(self, name: str, buffer: Tensor) -> bool:
         """Whether it is finite, but for infinities that it was made with, as an attention mask is."""
         return bool((buffer.isfinite() | (buffer.cpu() == self._view(name, buffer)).to(buffer.device)).all())
@@ -115,3 +130,8 @@ class ParameterStore:
         if like.numel() == 0:
             return torch.empty_like(like)
         return torch.from_numpy(self._untrained.array[self._spans[name]]).view(like.dtype).view(like.shape)
+
+
+def _aligned(size: int) -> int:
+    """For any dtype."""
+    return -(-size // 16) * 16

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from a3c.config.run import Network
-from a3c.envs.actions import ActionCodec
 from a3c.networks.distributions import INITIAL_LOG_STD, ActionDistribution, with_log_std
 from a3c.networks.encoders import Encoder, mlp, orthogonal
-from a3c.networks.preprocessor import Features
+from a3c.networks.preprocessor import Features, Preprocessor
+from a3c.networks.traces import Traces
 
 
 class Core(nn.Module):
@@ -76,7 +76,7 @@ class Tower(nn.Module):
         self.encoder, width = encoder, encoder.width
         self.bridge: nn.Module | None = None
         self.core: Core | None = None
-        if network.core:
+        if network.core in ("lstm", "gru"):
             if width != network.hidden_size:
                 self.bridge = mlp(width, network.hidden_size, 1, network.activation)
             width = network.hidden_size
@@ -102,8 +102,10 @@ class Tower(nn.Module):
 class ActorCritic(nn.Module):
     """A policy and a state value, on one tower or on two. It keeps nothing between calls."""
 
-    def __init__(self, encoder: Callable[[], Encoder], actions: ActionCodec, network: Network) -> None:
+    def __init__(self, encoder: Callable[[], Encoder], preprocessor: Preprocessor) -> None:
         super().__init__()
+        actions, network = preprocessor.actions, preprocessor.network
+        self.traces = Traces(preprocessor) if network.core == "traces" else None
         self.distribution = ActionDistribution(actions)
         policy, value = {"policy": (actions.options + actions.reals, 0.01)}, {"value": (1, 0.3)}
         self.actor = Tower(encoder(), network, policy if network.separate_critic else policy | value)
@@ -111,8 +113,7 @@ class ActorCritic(nn.Module):
         if actions.reals:
             self.actor.register_parameter("log_std", nn.Parameter(torch.full((actions.reals,), INITIAL_LOG_STD)))
         self.parts = ["actor", "critic"] if self.critic else ["actor"]
-        self.state_size = self.actor.state_size * len(self.parts)
-        self._sizes = [self.actor.state_size] * 2
+        self.state_size = self.traces.state_size if self.traces else self.actor.state_size * len(self.parts)
         self._has_modes = network.encoder is not None
 
     @property
@@ -129,18 +130,22 @@ class ActorCritic(nn.Module):
 
         The values are None where leaving them for one later batch, through `value`, is cheaper.
         """
+        if self.traces:
+            inputs, state = inputs._replace(traces=state), self.traces.step(inputs.vector, state)
         if self.critic is None:
             features, state = self.actor.step(inputs, state)
             return self._outputs(features), self._values(features), state
-        if not self.state_size:
+        if not self.actor.core:
             return self._outputs(self.actor.step(inputs, state)[0]), None, state
-        actor_state, critic_state = state.split(self._sizes, -1)
+        actor_state, critic_state = state.chunk(2, -1)
         features, actor_state = self.actor.step(inputs, actor_state)
         judged, critic_state = self.critic.step(inputs, critic_state)
         return self._outputs(features), self._values(judged), torch.cat([actor_state, critic_state], -1)
 
     def value(self, inputs: Features, state: Tensor, mask: Tensor | None = None) -> Tensor:
         """[B], in the learner's units of reward. A state value needs no mask."""
+        if self.traces and inputs.traces is None:
+            inputs = inputs._replace(traces=state)
         if self.critic is None:
             return self._values(self.actor.step(inputs, state)[0])
         return self._values(self.critic.step(inputs, state[:, self.actor.state_size :])[0])
@@ -153,10 +158,12 @@ class ActorCritic(nn.Module):
             state: [B, state_size], before the first step.
             first: [T, B], set where an episode starts.
         """
+        if self.traces and inputs.traces is None:
+            inputs = inputs._replace(traces=self.traces.unroll(inputs.vector, state, first))
         if self.critic is None:
             features = judged = self.actor.unroll(inputs, state, first)
         else:
-            actor_state, critic_state = state.split(self._sizes, -1)
+            actor_state, critic_state = state.chunk(2, -1) if self.actor.core else (state, state)
             features = self.actor.unroll(inputs, actor_state, first)
             judged = self.critic.unroll(inputs, critic_state, first)
         return self._outputs(features), self._values(judged)

@@ -115,7 +115,7 @@ class CustomActorCritic(nn.Module):
     def __init__(self, factory: Callable[..., Any], preprocessor: Preprocessor, space: Description) -> None:
         super().__init__()
         codec = preprocessor.actions
-        self.distribution, self.parts = ActionDistribution(codec), ["actor"]
+        self.distribution, self.parts, self.traces = ActionDistribution(codec), ["actor"], None
         self._unpacker, self._policy_size = Unpacker(preprocessor, space), codec.options + codec.reals
         given = self._unpacker.space(0)
         expected = (

@@ -46,6 +46,7 @@ class ActionDistribution:
         """If `squashed`, `sample` passes the reals through tanh; `score` does not apply then."""
         self.squashed = squashed
         self.choices, self.options, self.reals = codec.choices, codec.options, codec.reals
+        self._reach = torch.tensor(codec.reach, dtype=torch.float32)
         self._widest = max(codec.counts, default=1)
         self._real = np.arange(self._widest) < np.array(codec.counts, np.int64)[:, None]
         self._ragged = not self._real.all()
@@ -110,6 +111,13 @@ class ActionDistribution:
         every = self.log_probabilities(outputs, mask)
         legal = every > _ILLEGAL / 2
         return -((every * legal).sum(-1) / legal.sum(-1)).sum(-1)
+
+    def overshoot(self, outputs: Tensor) -> Tensor:
+        """How far the means lie outside their Box, squared and summed: [...].
+
+        Out there nearly every draw is clipped to the same action, so no advantage would lead a mean back.
+        """
+        return (self.gaussian(outputs)[0].abs() - self._reach.to(outputs.device)).relu().square().sum(-1)
 
     def score(self, outputs: Tensor, actions: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         """The log-probability of `actions` [..., width] and the entropy: each [...], summed over the parts."""

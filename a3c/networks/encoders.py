@@ -49,13 +49,21 @@ class Encoder(nn.Module):
 
 
 class VectorEncoder(Encoder):
-    def __init__(self, inputs: int, width: int, layers: int, activation: str) -> None:
+    def __init__(self, inputs: int, width: int, layers: int, activation: str, traces: int = 0) -> None:
         super().__init__()
         self.width = width
         self.layers = mlp(inputs, width, layers, activation)
+        # A matrix of their own: whitened together with the present inputs, they would slow the learning of those.
+        self.recall = orthogonal(nn.Linear(traces, width, bias=False)) if traces else None
 
     def forward(self, inputs: Features) -> Tensor:
-        return self.layers(inputs.vector)
+        if self.recall is None:
+            return self.layers(inputs.vector)
+        first, *rest = self.layers
+        features = first(inputs.vector) + self.recall(inputs.traces)
+        for layer in rest:
+            features = layer(features)
+        return features
 
 
 class ConvolutionStack(nn.Module):

@@ -18,6 +18,7 @@ from a3c.networks.actor_critic import ActorCritic, Core, Tower
 from a3c.networks.distributions import LOG_STD_RANGE
 from a3c.networks.encoders import ConvolutionStack, ImageEncoder, VectorEncoder
 from a3c.networks.preprocessor import Features
+from a3c.networks.traces import Traces
 
 Array = NDArray[Any]
 Layer = Callable[[Array], Array]
@@ -50,23 +51,25 @@ class NumpyPolicy:
     def act(self, inputs: Features, state: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
         """It also fills `inputs.maps`."""
         self._follow_weights()
-        size, values = self._model.actor.state_size, None
-        features, after = self._actor.step(inputs, state.numpy()[:, :size])
+        size, values, before = self._model.actor.state_size, None, state.numpy()
+        features, after = self._actor.step(inputs, before[:, :size] if size else before)
         outputs = self._actor.heads["policy"](features)
         if self._log_std is not None:
             spreads = np.minimum(np.maximum(self._log_std, LOG_STD_RANGE[0]), LOG_STD_RANGE[1])
             outputs = np.concatenate([outputs, spreads[None].repeat(len(outputs), 0)], 1)
         if self._critic is self._actor or size:
             if self._critic is not self._actor:
-                features, critic_after = self._critic.step(inputs, state.numpy()[:, size:])
+                features, critic_after = self._critic.step(inputs, before[:, size:])
                 after = np.concatenate([after, critic_after], 1)
             values = torch.from_numpy(self._critic.heads["value"](features)[:, 0])
+        if self._traces:
+            after = self._traces(inputs.vector.numpy(), before)
         return torch.from_numpy(outputs), values, torch.from_numpy(after)
 
     @np.errstate(all="ignore")
     def value(self, inputs: Features, state: Tensor) -> Tensor:
         self._follow_weights()
-        start = self._model.state_size - self._model.actor.state_size
+        start = self._model.actor.state_size if self._model.critic else 0
         features = self._critic.step(inputs, state.numpy()[:, start:])[0]
         return torch.from_numpy(self._critic.heads["value"](features)[:, 0])
 
@@ -77,6 +80,7 @@ class NumpyPolicy:
             model, self._addresses = self._model, addresses
             self._actor = _Tower(model.actor)
             self._critic = _Tower(model.critic) if model.critic else self._actor
+            self._traces = _traces(model.traces) if model.traces else None
             self._log_std = _array(model.actor.log_std) if model.distribution.reals else None
 
 
@@ -87,10 +91,14 @@ class _Tower:
         self._stacks = [_Stack(stack) for stack in encoder.images] if self._pictured else []
         vector = encoder.vector if self._pictured else encoder.layers
         self._vector = None if vector is None else _layer(vector)
+        self._recalling = None if self._pictured or encoder.recall is None else _recalling(encoder)
         self._core = _core(tower.core) if tower.core else None
         self.heads = {name: _layer(head) for name, head in tower.heads.items()}
 
     def step(self, inputs: Features, state: Array) -> tuple[Array, Array]:
+        """`state` is the core's, or else the traces."""
+        if self._recalling:
+            return self._recalling(inputs.vector.numpy(), state), state
         branches = [
             stack(image.numpy(), inputs.maps.get(stack.module))
             for stack, image in zip(self._stacks, inputs.images, strict=True)
@@ -172,6 +180,24 @@ def _layer(module: nn.Module) -> Layer:
         return centred / np.sqrt(np.dot(centred * centred, averaging) + eps) * weight + bias
 
     return normalise
+
+
+def _recalling(encoder: VectorEncoder) -> Callable[[Array, Array], Array]:
+    assert encoder.recall is not None
+    first, rest, recall = _layer(encoder.layers[0]), _layer(encoder.layers[1:]), _array(encoder.recall.weight)
+    return lambda vector, traces: rest(first(vector) + np.dot(traces, recall.T))
+
+
+def _traces(traces: Traces) -> Callable[[Array, Array], Array]:
+    projection, constant, keep, write = map(_array, (traces.projection, traces.constant, traces.keep, traces.write))
+
+    def step(vector: Array, state: Array) -> Array:
+        slots = state.reshape(len(state), len(keep), -1)
+        after = write.take(slots[:, 0, -1] == 0, 0) * (np.dot(vector, projection) + constant)[:, None]
+        after += keep @ slots
+        return after.reshape(state.shape)
+
+    return step
 
 
 def _core(core: Core) -> Callable[[Array, Array], tuple[Array, Array]]:

@@ -24,10 +24,12 @@ class Features(NamedTuple):
     # For a convolution stack, each layer's result [..., height, width, channels]. Acting writes them, and they
     # spare the loss that part of its forward pass, as long as the weights are the same.
     maps: Mapping[nn.Module, tuple[Tensor, ...]] = MappingProxyType({})
+    traces: Tensor | None = None  # [..., size], of the inputs before these, where acting has left them
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Features":
         maps = {stack: tuple(map(function, layers)) for stack, layers in self.maps.items()}
-        return Features(function(self.vector), tuple(map(function, self.images)), maps)
+        traces = None if self.traces is None else function(self.traces)
+        return Features(function(self.vector), tuple(map(function, self.images)), maps, traces)
 
     def at(self, index: Any) -> "Features":
         return self.map(lambda tensor: tensor[index])

@@ -17,6 +17,7 @@ from a3c.networks.actor_q import ActorQ
 from a3c.networks.custom import CustomActorCritic, CustomEncoder
 from a3c.networks.encoders import Encoder, ImageEncoder, VectorEncoder, plan_convolutions
 from a3c.networks.preprocessor import Preprocessor
+from a3c.networks.traces import traces_size
 
 OnPolicyModel = ActorCritic | CustomActorCritic
 Model = OnPolicyModel | ActorQ
@@ -49,7 +50,7 @@ class ModelSpec:
             return CustomEncoder(network.encoder, preprocessor, self.interface.observation)
         if preprocessor.image_shapes:
             return ImageEncoder(preprocessor, self.convolutions, *size)
-        return VectorEncoder(preprocessor.width, *size)
+        return VectorEncoder(preprocessor.width, *size, traces_size(preprocessor.width) * (network.core == "traces"))
 
     def to_data(self) -> dict[str, Any]:
         """Plain data: of the user's code, only its name."""

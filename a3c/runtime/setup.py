@@ -56,7 +56,9 @@ class Setup:
 
     def with_training(self, checkpoint: Checkpoint, state: dict[str, Any]) -> Checkpoint:
         """A policy's checkpoint, and all that a resume needs besides."""
-        return {**checkpoint, "training": {**state, "optimizer": self.shared.store.optimizer_state()}}
+        store = self.shared.store
+        state = {**state, "optimizer": store.optimizer_state(), "adaptive": store.adaptive_state()}
+        return {**checkpoint, "training": state}
 
 
 def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None) -> Setup:
@@ -126,6 +128,7 @@ def _shared(plan: Plan, policy: Policy, training: dict[str, Any]) -> SharedState
     store = ParameterStore(model, model.parts, (config.adam_beta1, config.adam_beta2), config.adam_eps)
     if training:
         store.load_optimizer_state(training["optimizer"])
+        store.load_adaptive_state(training.get("adaptive", {}))
     return SharedState(
         store,
         SharedMoments(plan.workers, policy._preprocessor.normalizer.moments),

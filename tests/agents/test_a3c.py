@@ -4,16 +4,18 @@ import pytest
 import torch
 from fakes import Clock, Spaces
 from gymnasium.spaces import Box, Discrete, Tuple
-from support import all_finite, bare_worker, checkpoint, collect, column, spy_on_gradients, train_inline
+from support import PLAIN, all_finite, bare_worker, checkpoint, collect, column, spy_on_gradients, train_inline
 from torch import nn
 
 import a3c
 from a3c.networks.distributions import with_log_std
 from envs.memory import Memory
 
+SHARED = a3c.Network(separate_critic=False)
+
 
 def test_the_same_rollout_gives_the_same_gradient_every_time():
-    with bare_worker(Clock, a3c.A3C(learning_rate=0, normalize_advantages=False)) as worker:
+    with bare_worker(Clock, a3c.A3C(learning_rate=0, **PLAIN), network=SHARED) as worker:
         seen = spy_on_gradients(worker)
         worker.loop.store.pull(worker.loop.model)
         rollout = collect(worker.loop)
@@ -65,7 +67,7 @@ def unrolled_gradients(model, rollout, states, config, next_inputs):
 @pytest.mark.parametrize("core", ["lstm", "gru"])
 @pytest.mark.parametrize("lengths", [[1], [19], [20], [21], [40], [1, 19, 20, 21, 40], [7, 19, 40]])
 def test_recurrent_gradients_equal_a_step_by_step_reference(core, lengths):
-    config = a3c.A3C(rollout_length=20, normalize_advantages=False, entropy_floor=1, learning_rate=0.01)
+    config = a3c.A3C(rollout_length=20, entropy_floor=1, learning_rate=0.01, **PLAIN)
     network = a3c.Network(core=core, hidden_size=16, separate_critic=False)
     with bare_worker(
         lambda index: Clock(lengths[index]), config, network=network, envs_per_worker=len(lengths)
@@ -88,7 +90,8 @@ def test_a_rollout_keeps_the_weights_that_it_started_with():
                     shared.mul_(0.5)
                 return super().step(action)
 
-        with bare_worker(Meddler, a3c.A3C(learning_rate=0, rollout_length=8), envs_per_worker=1) as worker:
+        config = a3c.A3C(learning_rate=0, rollout_length=8, **PLAIN)
+        with bare_worker(Meddler, config, envs_per_worker=1, network=SHARED) as worker:
             optimizer = worker.loop.store._optimizers["actor"]
             shared, seen, used = optimizer._weights, spy_on_gradients(worker), []
             for _ in range(2):
@@ -105,14 +108,18 @@ def test_a_rollout_keeps_the_weights_that_it_started_with():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("core", "least", "most"), [("lstm", 0.9, 1), ("gru", 0.9, 1), (None, 0.4, 0.6)])
-def test_only_a_recurrent_policy_remembers(core, least, most):
+@pytest.mark.parametrize(
+    ("core", "least", "most"), [("traces", 0.9, 1), ("lstm", 0.9, 1), ("gru", 0.9, 1), (None, 0.4, 0.6)]
+)
+def test_only_a_policy_with_a_core_remembers(core, least, most):
     result = train_inline(Memory, network=a3c.Network(core=core), steps=80_000 if core else 40_000, target_return=1)
     assert least <= a3c.evaluate(result.policy, episodes=300).mean <= most
 
 
-def test_no_state_leaks_across_episodes_or_envs():
-    with bare_worker(lambda index: Clock(3 + index), a3c.A3C(rollout_length=12), envs_per_worker=3) as worker:
+@pytest.mark.parametrize("core", ["traces", "lstm"])
+def test_no_state_leaks_across_episodes_or_envs(core):
+    config, network = a3c.A3C(rollout_length=12), a3c.Network(core=core, separate_critic=False)
+    with bare_worker(lambda index: Clock(3 + index), config, envs_per_worker=3, network=network) as worker:
         model, rollout = worker.loop.model, collect(worker.loop)
         for env in range(3):
             start = 3 + env  # of its second episode, played here alone and from nothing
@@ -137,7 +144,7 @@ def test_degenerate_batches_stay_finite(length, rollout_length, envs):
 
 
 def test_extreme_logits_stay_finite():
-    with bare_worker(Clock) as worker:
+    with bare_worker(Clock, network=SHARED) as worker:
         loop, seen = worker.loop, spy_on_gradients(worker)
         loop.store.pull(loop.model)
         loop.model.actor.heads["policy"].bias.data[:] = torch.tensor([1000.0, -1000.0])
@@ -149,8 +156,8 @@ def test_extreme_logits_stay_finite():
 
 
 def test_a_pull_before_learning_gives_the_weighted_gradient_at_the_newest_weights():
-    config = a3c.A3C(pull_before_learning=True, value_coefficient=0, entropy_coefficient=0, normalize_advantages=False)
-    with bare_worker(Clock, config) as worker:
+    config = a3c.A3C(**PLAIN | {"pull_before_learning": True}, value_coefficient=0, entropy_coefficient=0)
+    with bare_worker(Clock, config, network=SHARED) as worker:
         loop, seen = worker.loop, spy_on_gradients(worker)
         loop.store.pull(loop.model)
         rollout, newest = collect(loop), copy.deepcopy(loop.model)
@@ -162,7 +169,7 @@ def test_a_pull_before_learning_gives_the_weighted_gradient_at_the_newest_weight
         assert (now < 0.9 * then).any() and (now > 1.1 * then).any()
         weights = torch.minimum(now / then, torch.ones(())).detach()
         (-weights * loop.with_advantages(rollout).advantages * now.log()).mean().backward()
-    expected = {name: parameter.grad for name, parameter in newest.named_parameters()}
+    expected = {name: parameter.grad for name, parameter in newest.named_parameters() if parameter.requires_grad}
     torch.testing.assert_close(seen[0], expected, atol=1e-5, rtol=1e-3)
 
 

@@ -47,7 +47,8 @@ def test_a_rollout_has_true_next_observations_and_a_time_limit_outlasts_other_re
             kept.append(rollout)
             return super().loss(rollout)
 
-    config, network = a3c.A3C(rollout_length=4, rewards="raw", gamma=0.5), a3c.Network(normalize_observations=False)
+    config = a3c.A3C(rollout_length=4, rewards="raw", gamma=0.5, novelty_coefficient=0)
+    network = a3c.Network(normalize_observations=False)
     with bare_worker(lambda: gym.wrappers.TimeLimit(Clock(), 3), config, worker=Keeper, network=network) as worker:
         kept.clear()
         worker.turn(), worker.turn()
@@ -116,13 +117,13 @@ def test_a_wrong_loss_is_refused_before_anything_starts(returned, message, tmp_p
         ({"choose": lambda self, outputs: torch.full((8,), 50)}, r"indices from 0 to below \[50\]"),
         ({"choose": lambda self, outputs: outputs.argmin(-1)}, "masked action"),
         ({"prepare": lambda self, rollout: None}, "Return the rollout"),
-        ({"prepare": lambda self, rollout: replace(rollout, rewards=rollout.actions)}, r"Keep the shape \[16, 8\]"),
+        ({"prepare": lambda self, rollout: replace(rollout, rewards=rollout.actions)}, r"Keep the shape \[32, 8\]"),
         ({"prepare": lambda self, rollout: replace(rollout, observations=-rollout.observations)}, "acted on"),
     ],
 )
 def test_a_wrong_choice_or_rollout_ends_the_run_with_what_was_expected(methods, message):
     with pytest.raises(a3c.ConfigError, match=message):
-        train_inline(MaskedChoice, worker=worker_with(**methods), steps=200)
+        train_inline(MaskedChoice, worker=worker_with(**methods), steps=300)
 
 
 @pytest.mark.parametrize(
@@ -148,10 +149,10 @@ class Decorated(a3c.PPO):
 def test_a_config_subclass_keeps_its_defaults_and_is_the_workers_config_also_after_a_resume(kind):
     seen = []
     telling = worker_with(a3c.PPOWorker, prepare=lambda self, rollout: seen.append(self.config) or rollout)
-    folder = train_inline("CartPole-v1", kind(epochs=1), worker=telling, steps=300).run_dir
-    a3c.resume(folder, worker=telling, steps=600, quiet=True)
+    folder = train_inline("CartPole-v1", kind(epochs=1), worker=telling, steps=600).run_dir
+    a3c.resume(folder, worker=telling, steps=1200, quiet=True)
     assert len(seen) == 2 and seen[0] == seen[1] and type(seen[1]) is kind
-    assert (seen[1].gamma, seen[1].shape, seen[1].epochs, seen[1].clip_range) == (0.5, (1, "a"), 1, 0.2)
+    assert (seen[1].gamma, seen[1].shape, seen[1].epochs, seen[1].clip_range) == (0.5, (1, "a"), 1, 0.3)
     stored = read_json(folder, "config")["model"]["algorithm"]
     assert stored.pop("name") == "ppo"
     stored["subclass"]["name"] = "Undefined"

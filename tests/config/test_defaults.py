@@ -6,7 +6,7 @@ from support import read_json, train_inline
 import a3c
 from a3c.backends import backend_of
 from a3c.cli import main
-from a3c.config.defaults import resolve
+from a3c.config.defaults import _PRESETS, resolve
 from a3c.config.run import Run
 
 
@@ -28,8 +28,9 @@ def test_a_limit_drops_the_presets_target_and_a_target_keeps_its_limit():
         ("breakout", "local", 8, (0.75, 1.5e-3, 8, False)),
         ("breakout", "local", 16, (0, 1.5e-3, 4, True)),
         ("breakout", "ray", 41, (0, 7.5e-4, 4, False)),
-        ("", "local", 8, (0.75, 1e-3, 8, False)),
-        ("", "local", 41, (0, 5e-4, 8, False)),
+        ("", "local", 8, (0, 5e-3, 8, True)),
+        ("", "local", 33, (0, 2.5e-3, 8, True)),
+        ("", "ray", 9, (0, 2.5e-3, 8, True)),
     ],
 )
 def test_defaults_follow_the_number_of_workers_but_leave_what_is_set(game, backend, workers, expected):
@@ -38,7 +39,9 @@ def test_defaults_follow_the_number_of_workers_but_leave_what_is_set(game, backe
         Run(), a3c.A3C(), game, atari, atari, workers, backend_of(Run(backend=backend)).traits.fresh_pulls
     )
     assert (config.adam_beta1, config.learning_rate, run.envs_per_worker, config.pull_before_learning) == expected
-    assert run.workers == workers and config.rollout_length * run.envs_per_worker == (384 if workers == 2 else 128)
+    assert run.workers == workers and config.rollout_length * run.envs_per_worker == (
+        256 if not atari else 384 if workers == 2 else 128
+    )
     assert resolve(Run(), a3c.A3C(adam_beta1=0.6), "", atari, atari, workers)[1].adam_beta1 == 0.6
 
 
@@ -55,6 +58,13 @@ def test_defaults_follow_the_number_of_workers_but_leave_what_is_set(game, backe
 )
 def test_pongs_least_evaluation_goes_only_with_its_own_target(given, least):
     assert resolve(Run(**given), a3c.A3C(), "pong", images=True, atari=True, cores=2)[0].least_evaluation == least
+
+
+@pytest.mark.parametrize("preset", [name for name in _PRESETS if "pong" not in name])
+@pytest.mark.parametrize("kind", [a3c.A3C, a3c.PPO])
+def test_a_preset_gives_a3c_and_ppo_only_stop_rules(preset, kind):
+    named, unknown = (resolve(Run(steps=9, seed=1), kind(), name, False, False, 2) for name in (preset, ""))
+    assert named == unknown
 
 
 @pytest.mark.parametrize(("envs", "length"), [(None, 32), (2, 64), (8, 16), (16, 8), (64, 8)])

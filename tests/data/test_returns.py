@@ -51,7 +51,7 @@ class ThreeRewards(Clock):
     [(False, True, [6.355, 5.95, 5.5]), (True, False, [2.71, 1.9, 1]), (True, True, [2.71, 1.9, 1])],
 )
 def test_a_time_limit_bootstraps_from_the_final_observation(terminated, truncated, returns, rollout_length):
-    config = a3c.A3C(gamma=0.9, gae_lambda=1, rewards="raw", rollout_length=rollout_length)
+    config = a3c.A3C(gamma=0.9, gae_lambda=1, rewards="raw", rollout_length=rollout_length, novelty_coefficient=0)
     network = a3c.Network(core=None, encoder=nn.Identity, normalize_observations=False, separate_critic=False)
     with bare_worker(lambda: ThreeRewards(terminated, truncated), config, network=network) as worker:
         worker.loop.model.actor.heads["value"].weight.data = torch.tensor([[1.0, 0]])

@@ -243,7 +243,7 @@ def test_box_actions_are_valid_and_finite(algorithm, box):
 )
 def test_images_train_in_any_layout(shape, layout, read_as):
     space = Box(0, 255, shape, np.uint8)
-    result = train_inline(lambda: Spaces(space), steps=64, envs_per_worker=2, network=a3c.Network(image_layout=layout))
+    result = train_inline(lambda: Spaces(space), steps=80, envs_per_worker=2, network=a3c.Network(image_layout=layout))
     weights = checkpoint(result.run_dir)["weights"]
     assert result.updates and weights["actor.encoder.images.0.convolutions.0.weight"].shape[1] == read_as[2]
     assert observation_parts(describe(space, "observation"), layout)[0].shape == read_as

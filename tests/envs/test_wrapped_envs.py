@@ -197,7 +197,7 @@ def test_a_row_of_pandas_is_converted_if_it_holds_numbers():
     def showing(cell):
         return type("Table", (Clock,), {"observe": lambda self: pd.DataFrame({"a": [cell], "b": [2.5]}).iloc[0]})
 
-    assert checkpoint(train_inline(showing(True), steps=130).run_dir)["normalizer"]["observation"]["mean"].tolist() == [
+    assert checkpoint(train_inline(showing(True), steps=260).run_dir)["normalizer"]["observation"]["mean"].tolist() == [
         1,
         2.5,
     ]

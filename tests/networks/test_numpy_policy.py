@@ -9,7 +9,7 @@ from fakes import Clock, Spaces
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
 from hypothesis import given
 from hypothesis import strategies as st
-from support import bare_worker, collect, spy_on_gradients, train_inline
+from support import PLAIN, bare_worker, collect, spy_on_gradients, train_inline
 
 import a3c
 from a3c.agents.base import agent_of
@@ -24,7 +24,7 @@ observations = st.lists(pictures | st.sampled_from([Box(-1, 1, (3,)), Discrete(4
 actions = st.sampled_from([Discrete(3), Box(-1, 1, (2,)), Tuple([Discrete(2), Box(-1, 1, (1,))])])
 networks = st.builds(
     a3c.Network,
-    core=st.sampled_from([None, "lstm", "gru"]),
+    core=st.sampled_from([None, "traces", "lstm", "gru"]),
     previous_action=st.booleans(),
     previous_observation=st.booleans(),
     hidden_size=st.just(8),
@@ -39,10 +39,14 @@ networks = st.builds(
 @given(observations, actions, networks, st.integers(1, 4))
 def test_the_numpy_step_equals_the_modules(observation, action, network, count):
     interface = EnvInterface(describe(observation, "observation"), describe(action, "action"), False, None)
+    if network.core == "traces":
+        vectors = Tuple([part for part in observation if len(part.shape) < 3] + [Discrete(7)])
+        interface = dataclasses.replace(interface, observation=describe(vectors, "observation"))
     spec = ModelSpec.of(interface, a3c.A3C(), network)
     model = agent_of(spec).model()
     numpy_policy = NumpyPolicy(model)
     inputs, state = spec.preprocessor().empty(count).map(torch.randn_like), torch.randn(count, model.state_size)
+    state[0] = 0
     for moved in (False, True, False):
         for name, parameter in model.named_parameters():
             if moved:
@@ -58,7 +62,7 @@ def test_the_numpy_step_equals_the_modules(observation, action, network, count):
 def test_the_maps_that_acting_left_give_the_gradient_of_a_whole_forward_pass(core, separate_critic):
     seen = Dict(even=Box(0, 255, (40, 40, 1), np.uint8), padded=Box(0, 255, (27, 34, 3), np.uint8))
     network = a3c.Network(core=core, separate_critic=separate_critic, hidden_size=16)
-    config = a3c.A3C(rollout_length=6, normalize_advantages=False, learning_rate=0.01)
+    config = a3c.A3C(rollout_length=6, learning_rate=0.01, **PLAIN)
     with bare_worker(lambda: Spaces(seen, pay=float), config, network=network, envs_per_worker=3) as worker:
         loop, gradients = worker.loop, spy_on_gradients(worker)
         worker.turn()

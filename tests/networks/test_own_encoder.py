@@ -73,7 +73,7 @@ def test_the_encoder_gets_the_observation_in_its_nesting():
             return observation["mode"]
 
     network = a3c.Network(encoder=Looker, normalize_observations=False)
-    assert train_inline(lambda: Spaces(space), network=network, steps=128, max_restarts=0).updates
+    assert train_inline(lambda: Spaces(space), network=network, steps=260, max_restarts=0).updates
 
 
 def test_a_wrong_encoder_is_refused_before_the_run_starts(tmp_path):

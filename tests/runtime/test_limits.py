@@ -50,7 +50,7 @@ def test_workers_default_to_the_cores_that_affinity_and_the_container_allow(
     monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
     monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
     monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(6)), raising=False)
-    assert set(column(train_inline(Clock, workers=None, steps=800).run_dir, "worker")) == set(range(cores))
+    assert set(column(train_inline(Clock, workers=None, steps=1600).run_dir, "worker")) == set(range(cores))
 
 
 def test_a_containers_memory_limit_counts(monkeypatch, tmp_path):

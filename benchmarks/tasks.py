@@ -1,0 +1,54 @@
+"""The suite's envs, as factories: `train` sees no name that it could know (the `bench` extra has their packages)."""
+
+from typing import Any
+
+import gymnasium as gym
+
+Env = gym.Env[Any, Any]
+
+
+def lunar_lander() -> Env:
+    return gym.make("LunarLander-v3")
+
+
+def hopper() -> Env:
+    return gym.make("Hopper-v5")
+
+
+def half_cheetah() -> Env:
+    return gym.make("HalfCheetah-v5")
+
+
+def pendulum() -> Env:
+    return gym.make("Pendulum-v1")
+
+
+def mountain_car() -> Env:
+    return gym.make("MountainCar-v0")
+
+
+def frozen_lake() -> Env:
+    return gym.make("FrozenLake8x8-v1")
+
+
+def door_key() -> Env:
+    from minigrid.wrappers import ImgObsWrapper
+
+    return ImgObsWrapper(gym.make("MiniGrid-DoorKey-6x6-v0"))
+
+
+def repeat_previous() -> Env:
+    return gym.make("popgym:popgym-RepeatPreviousEasy-v0")
+
+
+def breakout() -> Env:
+    from minatar.gym import BaseEnv
+
+    return gym.wrappers.TimeLimit(BaseEnv("breakout", use_minimal_action_set=True), 2500)
+
+
+def identity(kind: str = "") -> Env:
+    """Stable-Baselines3's task of size 4; `kind` is "", "MultiDiscrete" or "MultiBinary"."""
+    from stable_baselines3.common import envs
+
+    return getattr(envs, f"IdentityEnv{kind}")(4)
