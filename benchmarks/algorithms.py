@@ -1,4 +1,4 @@
-"""Every algorithm on the classic-control tasks, with their presets: the evaluation over 50 episodes, by seed."""
+"""Every algorithm on the classic-control tasks, to their presets' limits: the mean of 50 episodes, by seed."""
 
 import statistics
 import sys

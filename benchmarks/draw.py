@@ -1,4 +1,6 @@
-"""Draws each picture in plots/ from the data file of its name: a row an episode, with its seed, step and return."""
+"""Draws each picture in plots/ from the data file of its name: rows of a seed, a step and a return."""
+
+import csv
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -6,6 +8,7 @@ from matplotlib.figure import Figure
 from a3c.plotting.curves import trailing_mean
 from a3c.plotting.drawing import tidy
 from benchmarks import measure
+from benchmarks.suite import TASKS
 
 _TITLES = {
     "pong": "A3C on Pong",
@@ -16,7 +19,30 @@ _TITLES = {
 _WINDOW = 20
 
 
+def _draw_suite() -> None:
+    with (measure.ROOT / "plots/suite.csv").open() as file:
+        runs: dict[tuple[str, str], dict[str, list[tuple[float, float]]]] = {}
+        for row in csv.DictReader(file):
+            points = runs.setdefault((row["task"], row["algorithm"]), {}).setdefault(row["seed"], [])
+            points.append((float(row["step"]), float(row["return"])))
+    figure = Figure(figsize=(9, 6.4), layout="constrained")
+    panels = figure.subplots(3, 3).ravel()
+    for number, (panel, (name, task)) in enumerate(zip(panels, TASKS.items(), strict=True)):
+        for algorithm, color in (("a3c", "C0"), ("ppo", "C1")):
+            seeds = [np.array(points).T for points in runs[name, algorithm].values()]
+            x = np.linspace(max(steps[0] for steps, _ in seeds), min(steps[-1] for steps, _ in seeds), 100)
+            curves = np.stack([np.interp(x, *seed) for seed in seeds])
+            panel.plot(x, np.median(curves, 0), color=color, linewidth=2, label=algorithm.upper())
+            panel.fill_between(x, curves.min(0), curves.max(0), color=color, alpha=0.2, lw=0)
+        panel.set_title(task.title, loc="left", fontsize=10)
+        tidy(panel, "steps", bottom=number >= 6)
+    panels[0].legend(loc="lower right", frameon=False)
+    figure.supylabel("training return: the median seed, and worst to best", fontsize=10)
+    figure.savefig(measure.ROOT / "plots/suite.png", dpi=110)
+
+
 def main() -> None:
+    _draw_suite()
     for name, title in _TITLES.items():
         seeds, steps, returns = np.loadtxt(measure.ROOT / f"plots/{name}.csv", delimiter=",", skiprows=1, unpack=True)
         runs = [(steps[seeds == seed], trailing_mean(returns[seeds == seed], _WINDOW)) for seed in np.unique(seeds)]

@@ -62,7 +62,7 @@ class Curious(a3c.A3CWorker):
 
 def main(**settings: Any) -> a3c.Result:
     settings = {"network": a3c.Network(module=Net), "worker": Curious, "steps": 100_000, **settings}
-    return a3c.train(Corridor, a3c.A3C(learning_rate=3e-3, gamma=0.95), **settings)
+    return a3c.train(Corridor, a3c.A3C(learning_rate=3e-3, gamma=0.95, novelty_coefficient=0), **settings)
 
 
 if __name__ == "__main__":

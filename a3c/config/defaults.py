@@ -188,7 +188,7 @@ _PRESETS: dict[str, dict[str, Values]] = {
             "learning_rate_floor": 0.3,
         },
     },
-    "Taxi-v4": {"all": {"steps": 200_000}, "a3c": {"steps": 150_000}},
+    "Taxi-v4": {"all": {"steps": 200_000}},
 }
 # For a stored run that lacks a setting: the value that gives the behaviour from before there was one.
 FORMERLY: Values = {

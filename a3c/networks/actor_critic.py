@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from a3c.config.run import Network
 from a3c.networks.distributions import INITIAL_LOG_STD, ActionDistribution, with_log_std
-from a3c.networks.encoders import Encoder, mlp, orthogonal
+from a3c.networks.encoders import Encoder, VectorEncoder, mlp, orthogonal
 from a3c.networks.preprocessor import Features, Preprocessor
 from a3c.networks.traces import Traces
 
@@ -110,6 +110,9 @@ class ActorCritic(nn.Module):
         policy, value = {"policy": (actions.options + actions.reals, 0.01)}, {"value": (1, 0.3)}
         self.actor = Tower(encoder(), network, policy if network.separate_critic else policy | value)
         self.critic = Tower(encoder(), network, value) if network.separate_critic else None
+        for tower in filter(None, (self.actor, self.critic)):
+            if isinstance(tower.encoder, VectorEncoder):  # else no gradient passes a ReLU where the inputs are all 0
+                nn.init.normal_(tower.get_parameter("encoder.layers.0.bias"), std=0.1)
         if actions.reals:
             self.actor.register_parameter("log_std", nn.Parameter(torch.full((actions.reals,), INITIAL_LOG_STD)))
         self.parts = ["actor", "critic"] if self.critic else ["actor"]

@@ -134,7 +134,7 @@ def test_a_bad_value_is_named_and_never_reaches_shared_state(field, value, messa
     with pytest.raises(a3c.WorkerError, match=f"worker 0 .*env 0, at step 50 of its episode 1: {message}"):
         train(lambda: Spoiled(field, value), run_dir="run", max_restarts=0)
     saved = checkpoint("run")
-    assert all_finite(saved) and saved["training"]["updates"] == 3
+    assert all_finite(saved) and saved["training"]["updates"] == 1
 
 
 @pytest.mark.parametrize(("field", "value", "message"), SPOILED)

@@ -21,7 +21,7 @@ from a3c.runtime.clock import Clock as RunClock
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
 
-def doing(deed, at=30):
+def doing(deed, at=40):
     """An env that does the deed once, when the log has rows."""
 
     class Doer(Clock):
