@@ -1,6 +1,5 @@
 """A3C (Mnih et al. 2016) with generalised advantage estimation: one push for each rollout."""
 
-from a3c.agents.adaptive import ADAPTIVE_METRICS
 from a3c.agents.losses import divergence, importance_weights, policy_gradient_loss, value_loss
 from a3c.agents.on_policy import OnPolicyAgent
 from a3c.agents.worker import Loss, Worker
@@ -30,7 +29,7 @@ class A3CWorker(Worker):
 
 class A3CAgent(OnPolicyAgent[A3C]):
     worker = A3CWorker
-    metrics = ("policy_loss", "value_loss", "entropy", "kl", *ADAPTIVE_METRICS)
+    metrics = ("policy_loss", "value_loss", "entropy")
 
     @property
     def pulls_while_learning(self) -> bool:

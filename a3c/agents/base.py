@@ -44,7 +44,7 @@ class Loop(Protocol):
 class Agent(abc.ABC, Generic[Config]):
     """That of the config `ALGORITHMS["xyz"]` is `XYZAgent`, in `agents/xyz.py`."""
 
-    metrics: ClassVar[tuple[str, ...]]  # its columns of metrics.csv
+    metrics: ClassVar[tuple[str, ...]]  # with which its metrics.csv starts, as stored runs' do; others follow those
     acting_parts: ClassVar[tuple[str, ...] | None] = None  # of the model, if workers need only those and push nothing
 
     def __init__(self, spec: ModelSpec, worker: Any = None) -> None:

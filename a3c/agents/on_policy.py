@@ -98,8 +98,11 @@ class OnPolicyLoop:
                 self._whitener.apply()
             for part in self.model.parts:
                 applied &= self.store.push(self.model, part, rates[part], config.max_grad_norm)
-        novelty = self._novelty.weight if config.novelty_coefficient else 0
-        metrics = {**metrics, "future_weight": self._horizon.weight, "novelty_weight": novelty}
+        metrics = dict(metrics)
+        if config.adapt_horizon:
+            metrics["future_weight"] = self._horizon.weight
+        if config.novelty_coefficient:
+            metrics["novelty_weight"] = self._novelty.weight
         report_update(self.monitor, metrics, applied, rates["actor"], lag)
 
     def _scored(self, rollout: Rollout) -> Rollout:

@@ -5,14 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from a3c.agents.adaptive import ADAPTIVE_METRICS
 from a3c.agents.losses import clipped_policy_loss, value_loss
 from a3c.agents.on_policy import OnPolicyAgent
 from a3c.agents.worker import Loss, Worker
 from a3c.config.algorithms import PPO
 from a3c.data.rollout import Rollout, select, single_steps
-
-_METRICS = ("policy_loss", "value_loss", "entropy", "kl", "clip_fraction")
 
 
 class PPOWorker(Worker):
@@ -30,12 +27,12 @@ class PPOWorker(Worker):
         value = value_loss(values, rollout.returns)
         entropy = entropies.mean()
         loss = policy + self.config.value_coefficient * value - self._exploration_bonus(entropy, outputs, rollout)
-        return loss, dict(zip(_METRICS, (policy, value, entropy, self._kl, clipped), strict=True))
+        return loss, dict(zip(PPOAgent.metrics, (policy, value, entropy, self._kl, clipped), strict=True))
 
 
 class PPOAgent(OnPolicyAgent[PPO]):
     worker = PPOWorker
-    metrics = (*_METRICS, *ADAPTIVE_METRICS)
+    metrics = ("policy_loss", "value_loss", "entropy", "kl", "clip_fraction")
 
     @property
     def pushes_per_rollout(self) -> int:
