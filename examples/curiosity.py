@@ -62,7 +62,9 @@ class Curious(a3c.A3CWorker):
 
 def main(**settings: Any) -> a3c.Result:
     settings = {"network": a3c.Network(module=Net), "worker": Curious, "steps": 100_000, **settings}
-    return a3c.train(Corridor, a3c.A3C(learning_rate=3e-3, gamma=0.95, novelty_coefficient=0), **settings)
+    # The built-in bonus is off, so that this one does the work. It fades fast, so updates come often.
+    config = a3c.A3C(learning_rate=3e-3, gamma=0.95, rollout_length=8, whiten_gradients=False, novelty_coefficient=0)
+    return a3c.train(Corridor, config, **settings)
 
 
 if __name__ == "__main__":

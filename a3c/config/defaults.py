@@ -171,10 +171,10 @@ _PRESETS: dict[str, dict[str, Values]] = {
         "all": {"steps": 500_000, "target_return": 475.0},
         "off-policy": {**_SMALL_LEARNER, "gamma": 0.98, "tau": 0.05},
     },
-    "Acrobot-v1": {"a3c": {"steps": 150_000}, "ppo": {"steps": 60_000}},
+    "Acrobot-v1": {"a3c": {"steps": 200_000}, "ppo": {"steps": 60_000}},
     "Pendulum-v1": {
         "a3c": {"steps": 300_000},
-        "ppo": {"steps": 120_000},
+        "ppo": {"steps": 170_000},
         "off-policy": {**_SMALL_LEARNER, "steps": 14_000, "gamma": 0.98, "updates_per_step": 0.5},
     },
     "MountainCarContinuous-v0": {

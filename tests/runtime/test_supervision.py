@@ -27,7 +27,6 @@ from support import (
 
 import a3c
 from a3c.backends.local import LocalLauncher
-from a3c.config.algorithms import ALGORITHMS
 from a3c.runtime.launcher import Failed
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -46,7 +45,7 @@ class ThreeFaults(Faulty):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", ["a3c", "sac"])  # one of each loop
 def test_a_failed_worker_is_replaced_while_the_other_goes_on(algorithm):
     settings = {**QUICK, "workers": 2, "envs_per_worker": 1, "env_timeout": 2, "seconds": 200}
     with a3c.Trainer(ThreeFaults, light(algorithm), **settings) as trainer:
