@@ -78,7 +78,8 @@ class Stuck(Sleepy):
 def test_one_slow_env_holds_up_no_other_worker():
     with a3c.Trainer(Stuck, **{**QUICK, "workers": 3}, envs_per_worker=1, seconds=200) as trainer:
         wait_until(lambda: all(column(trainer.run_dir, "worker").count(worker) > 4 for worker in (1, 2)))
-        assert trainer.progress().updates and 0 not in column(trainer.run_dir, "worker")
+        wait_until(lambda: trainer.progress().updates)
+        assert 0 not in column(trainer.run_dir, "worker")
         Path("go on").touch()
     assert "env_threads" in read_json(trainer.run_dir, "summary")["advice"]
     assert column(trainer.run_dir, "env_share", "metrics")[-1] > 0.5
