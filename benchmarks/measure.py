@@ -32,6 +32,13 @@ def scratch() -> Iterator[None]:
         yield
 
 
+def timed(*arguments: object, cwd: Path | None = None) -> tuple[float, str]:
+    """The whole-process seconds of Python with these arguments, and what it printed."""
+    command, began = [sys.executable, *map(str, arguments)], time.monotonic()
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, cwd=cwd).stdout
+    return time.monotonic() - began, output
+
+
 def children() -> dict[str, psutil.Process]:
     """The processes of this process's run, by the names that a3c gives them: a3c-0, a3c-1 and so on."""
     found = {}

@@ -6,7 +6,6 @@ Stable-Baselines3's PPO gets the whole-process seconds that our PPO took. A scor
 import csv
 import json
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -43,18 +42,12 @@ _EPISODES, _WORST_SHARE, _POINTS = 30, 0.7, 25
 _MISSES_ALLOWED = {"ppo": 1, "a3c": 2}
 
 
-def _output(*arguments: object) -> str:
-    command = [sys.executable, "-m", *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, cwd=measure.ROOT).stdout
-
-
 def _ours(name: str, algorithm: str, seed: int, curves: Path | None) -> tuple[int, float, float]:
     """The steps, the whole process's seconds and the score."""
     folder, steps = Path(f"{name}-{algorithm}-{seed}").resolve(), TASKS[name].steps * (2 if algorithm == "a3c" else 1)
     flags = f"--algorithm {algorithm} --steps {steps} --seed {seed}".split()
-    began = time.monotonic()
-    _output("a3c", "train", f"{factories.__file__}:{name}", *flags, "--run-dir", folder)
-    seconds = time.monotonic() - began
+    env = f"{factories.__file__}:{name}"
+    seconds, _ = measure.timed("-m", "a3c", "train", env, *flags, "--run-dir", folder, cwd=measure.ROOT)
     if curves:
         _keep_curve(folder, [name, algorithm, seed], steps, curves)
     score = a3c.evaluate(folder, getattr(factories, name), _EPISODES).mean
@@ -62,7 +55,9 @@ def _ours(name: str, algorithm: str, seed: int, curves: Path | None) -> tuple[in
 
 
 def _theirs(name: str, seed: int, seconds: float) -> tuple[int, float, float]:
-    steps, score = _output("benchmarks.suite_peer", name, seed, time.time() + seconds, _EPISODES).split()[-2:]
+    deadline = time.time() + seconds
+    _, output = measure.timed("-m", "benchmarks.suite_peer", name, seed, deadline, _EPISODES, cwd=measure.ROOT)
+    steps, score = output.split()[-2:]
     return int(steps), seconds, float(score)
 
 

@@ -5,9 +5,7 @@ The two take turns, seed by seed. Neither evaluates.
 
 import json
 import statistics
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import tyro
@@ -23,14 +21,6 @@ _PAIRS = {
 }
 
 
-def _timed(*arguments: object) -> tuple[float, str]:
-    began = time.monotonic()
-    output = subprocess.run(
-        [sys.executable, *map(str, arguments)], check=True, stdout=subprocess.PIPE, text=True
-    ).stdout
-    return time.monotonic() - began, output
-
-
 def _compare_updates(seeds: tuple[int, ...]) -> bool:
     """SAC's updates a second with their network and batch."""
     config, network = a3c.SAC(batch_size=256, updates_per_step=1, warmup_steps=100), a3c.Network(hidden_size=256)
@@ -39,7 +29,7 @@ def _compare_updates(seeds: tuple[int, ...]) -> bool:
         with a3c.Trainer("Pendulum-v1", config, network=network, seed=seed, eval_every=None, quiet=True) as trainer:
             measure.wait_for(trainer, lambda progress: progress.updates > 200)  # every learner has started
             ours.append(measure.speed(trainer, 10, "updates"))
-        theirs.append(float(_timed(baselines.__file__, "SAC", "Pendulum-v1", seed, 0, 900)[1].split()[1]))
+        theirs.append(float(measure.timed(baselines.__file__, "SAC", "Pendulum-v1", seed, 0, 900)[1].split()[1]))
         print(f"seed {seed}: {ours[-1]:.0f} updates a second against {theirs[-1]:.0f}")
     ratio = statistics.median(ours) / statistics.median(theirs)
     return measure.verdict(f"sac updates {ratio:.2f} times as fast (at least 2)", ratio >= 2)
@@ -59,8 +49,8 @@ def main(comparisons: tuple[str, ...] = (*_PAIRS, "updates"), seeds: tuple[int, 
                 flags = (
                     f"--algorithm {name} --seed {seed} --target-return {target} --eval-every None --run-dir {folder}"
                 )
-                ours.append(_timed("-m", "a3c", "train", env, *flags.split())[0])
-                seconds, output = _timed(baselines.__file__, rival, env, seed, target, budget)
+                ours.append(measure.timed("-m", "a3c", "train", env, *flags.split())[0])
+                seconds, output = measure.timed(baselines.__file__, rival, env, seed, target, budget)
                 reached = float(output.split()[0])
                 theirs.append(seconds)
                 own = json.loads((folder / "summary.json").read_text())["mean_return"]

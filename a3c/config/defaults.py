@@ -2,7 +2,6 @@
 
 import dataclasses
 import secrets
-from itertools import compress
 from typing import Any
 
 from a3c.config.algorithms import Algorithm
@@ -238,7 +237,9 @@ def resolve(
     encoded = images or run.network.encoder is not None or run.network.module is not None
     for table in (
         _DEFAULTS,
-        *compress((_ENCODED, _IMAGES, _ATARI), (encoded, images, atari)),
+        _ENCODED if encoded else {},
+        _IMAGES if images else {},
+        _ATARI if atari else {},
         _PRESETS.get(preset, {}),
     ):
         for key in keys:
