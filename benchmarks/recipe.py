@@ -36,16 +36,18 @@ def _score(env: Any, algorithm: str, steps: int, changes: dict[str, Any], seed: 
     return a3c.evaluate(a3c.train(env, config, network=network, steps=steps, seed=seed, **inline).policy, env, 30).mean
 
 
-def _ablations(algorithm: str, seeds: tuple[int, ...], pool: ProcessPoolExecutor) -> list[bool]:
+def _ablations(algorithm: str, seeds: tuple[int, ...]) -> list[bool]:
     results = []
-    for changes, env, steps in _ABLATIONS:
-        runs = [pool.map(functools.partial(_score, env, algorithm, steps, each), seeds) for each in ({}, changes)]
-        whole, without = map(statistics.median, runs)
-        results.append(measure.verdict(f"{algorithm}: {whole:.4g}, and {without:.4g} with {changes}", whole >= without))
+    with ProcessPoolExecutor(usable_cores(), get_context("spawn")) as pool:
+        for changes, env, steps in _ABLATIONS:
+            runs = [pool.map(functools.partial(_score, env, algorithm, steps, each), seeds) for each in ({}, changes)]
+            whole, without = map(statistics.median, runs)
+            line = f"{algorithm}: {whole:.4g}, and {without:.4g} with {changes}"
+            results.append(measure.verdict(line, whole >= without))
     return results
 
 
-def _identities(algorithm: str, seeds: tuple[int, ...], pool: ProcessPoolExecutor) -> list[bool]:
+def _identities(algorithm: str, seeds: tuple[int, ...]) -> list[bool]:
     results = []
     for kind, env in _IDENTITIES.items():
         runs = [a3c.train(env, algorithm, steps=20_000, seed=seed, quiet=True) for seed in seeds]
@@ -55,7 +57,7 @@ def _identities(algorithm: str, seeds: tuple[int, ...], pool: ProcessPoolExecuto
     return results
 
 
-def _workers(algorithm: str, seeds: tuple[int, ...], pool: ProcessPoolExecutor) -> list[bool]:
+def _workers(algorithm: str, seeds: tuple[int, ...]) -> list[bool]:
     results = []
     for env, target in _TARGETS:
         settings: dict[str, Any] = {"target_return": target, "steps": 400_000, "eval_every": None, "quiet": True}
@@ -74,10 +76,10 @@ _PARTS = {"ablations": _ablations, "identities": _identities, "workers": _worker
 def main(
     parts: tuple[str, ...] = tuple(_PARTS),
     algorithms: tuple[str, ...] = ("a3c", "ppo"),
-    seeds: tuple[int, ...] = (911, 912, 913),
+    seeds: tuple[int, ...] = (921, 922, 923),
 ) -> None:
-    with measure.scratch(), ProcessPoolExecutor(usable_cores(), get_context("spawn")) as pool:
-        results = [met for part in parts for algorithm in algorithms for met in _PARTS[part](algorithm, seeds, pool)]
+    with measure.scratch():
+        results = [met for part in parts for algorithm in algorithms for met in _PARTS[part](algorithm, seeds)]
     sys.exit(not all(results))
 
 
