@@ -146,7 +146,8 @@ def test_stale_gradients_are_dropped_and_counted_and_a_dead_or_hung_actor_is_rep
             return Faulty("hang", marker="hung", at=200)
         return Faulty("exit", marker="died", at=200, index=index)
 
-    with a3c.Trainer(make, **on_ray, envs_per_worker=1, max_lag=0, env_timeout=3, seconds=200) as trainer:
+    settings = on_ray | {"workers": 2}  # alone, a worker is late only if an answer is
+    with a3c.Trainer(make, **settings, envs_per_worker=1, max_lag=0, env_timeout=3, seconds=200) as trainer:
         updates = wait_until(lambda: trainer.progress().restarts == 2 and trainer.progress().updates, 200)
         wait_until(lambda: trainer.progress().updates > updates + 20, 100)
     summary, faults = read_json(trainer.run_dir, "summary"), (trainer.run_dir / "faults.log").read_text()
