@@ -65,7 +65,10 @@ class Horizon:
             decay = math.exp(-len(probe) / _EVIDENCE_STEPS)
             self._gains[:] = decay * self._gains + gains.sum(1)
             self._variances[:] = decay**2 * self._variances + (gains * gains).sum(1)
-        return advantages if (weight := self.weight) == 1 else torch.lerp(rewards - rewards.mean(), advantages, weight)
+        if (weight := self.weight) == 1:
+            return advantages
+        weighted = torch.lerp(rewards - rewards.mean(), advantages, weight)
+        return weighted * (advantages.norm() / (weighted.norm() + 1e-8))  # running scales would lag behind a fall
 
 
 _TABLES, _BITS = 3, 16

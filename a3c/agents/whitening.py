@@ -10,7 +10,10 @@ from torch import Tensor, nn
 
 _WIDEST_INPUT, _WIDEST_OUTPUT = 1024, 128  # wider sides would cost more than they save
 _NARROWEST_OUTPUT = 9  # a head's few outputs are no features, and one direction of logits has no gradient
-_DECAY, _DAMPING = 0.98, 0.003
+_DECAY, _DAMPING, _FIRST_DAMPING = 0.98, 0.003, 0.3  # the last is added, and falls as samples gather
+# Adam's first steps are its largest, and plain ones shift all outputs together. That is noise to a policy, but just
+# what a critic needs first, so a separate one waits.
+_FIRST_INVERSIONS = (1, 2, 3, 5, 7)
 # In this worker's updates. With more than two workers, the weights move further in each, and the gaps shrink.
 _WARM_UP, _SAMPLE_EVERY, _INVERT_EVERY, _LEAST_INVERT_EVERY = 10, 3, 100, 20
 
@@ -18,8 +21,12 @@ _WARM_UP, _SAMPLE_EVERY, _INVERT_EVERY, _LEAST_INVERT_EVERY = 10, 3, 100, 20
 class Whitener:
     def __init__(self, model: nn.Module, workers: int) -> None:
         self._weights = [
-            (weight, [_Side(size, weight.device) if wanted else None for size, wanted in _sides(weight)])
-            for weight in model.parameters()
+            (
+                weight,
+                [_Side(size, weight.device) if wanted else None for size, wanted in _sides(weight)],
+                () if name.startswith("critic.") else _FIRST_INVERSIONS,
+            )
+            for name, weight in model.named_parameters()
             if weight.requires_grad and weight.dim() in (2, 4) and weight.numel()
         ]
         self._updates = 0
@@ -32,7 +39,7 @@ class Whitener:
         early = self._updates <= 4 * _WARM_UP
         sample = early or self._updates % self._sample_every == 0
         invert = self._updates % (_WARM_UP if early else self._invert_every) == 0
-        for weight, (inputs, outputs) in self._weights:
+        for weight, (inputs, outputs), first_inversions in self._weights:
             if weight.grad is None:
                 continue
             view = weight.grad if weight.dim() == 2 else weight.grad.permute(0, 2, 3, 1)
@@ -40,8 +47,8 @@ class Whitener:
             for side, matrix in ((inputs, gradient), (outputs, gradient.T)):
                 if side and sample:
                     side.add(matrix)
-                if side and invert:
-                    side.invert()
+                if side and (invert or self._updates in first_inversions):
+                    side.invert(_DAMPING + _FIRST_DAMPING / self._updates)
             if inputs and inputs.root is not None:
                 whitened = whitened @ inputs.root
             if outputs and outputs.root is not None:
@@ -63,13 +70,13 @@ class _Side:
     def add(self, matrix: Tensor) -> None:
         self._covariance.addmm_(matrix.T, matrix, beta=_DECAY)
 
-    def invert(self) -> None:
+    def invert(self, damping: float) -> None:
         """Relative to the mean eigenvalue, so that the gradient keeps its own scale."""
         mean = self._covariance.diagonal().mean()
         if not 0 < mean < torch.inf:  # no gradient yet, or one that was not finite: start again
             self._covariance.zero_()
             return
         damped = self._covariance / mean
-        damped.diagonal().add_(_DAMPING)
+        damped.diagonal().add_(damping)
         values, vectors = torch.linalg.eigh(damped)
-        self.root = (vectors * values.clamp(min=_DAMPING).rsqrt()) @ vectors.T
+        self.root = (vectors * values.clamp(min=damping).rsqrt()) @ vectors.T

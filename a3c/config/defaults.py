@@ -88,7 +88,7 @@ _DEFAULTS: dict[str, Values] = {
 }
 # An encoder of the user's, or of images: a second one would double the cost, and traces of pixels would be too wide.
 _ENCODED: dict[str, Values] = {
-    "on-policy": {"separate_critic": False, "learning_rate": 2e-3},
+    "on-policy": {"separate_critic": False, "value_coefficient": 0.5, "learning_rate": 2e-3},
     "a3c": {"core": "lstm"},
     "ppo": {"core": None},
 }
@@ -111,6 +111,7 @@ _ATARI: dict[str, Values] = {
         "learning_rate_floor": 0.3,
         "target_kl": 0.0,
         "novelty_coefficient": 0.0,
+        "value_coefficient": 2.0,
         "barrier_coefficient": 0.015,
         "entropy_floor": 0.05,
     },
@@ -271,7 +272,8 @@ def _for_many_workers(values: Values, given: Values, workers: int, atari: bool, 
     gives way so that the sum stays as it was; when none is left, the rate falls.
 
     Most of that lag arises while a worker acts, so a pull before learning spares the rate. On Atari, many workers
-    each take fewer envs, for longer, since a return is known only after a long game of every env.
+    each take fewer envs, for longer, since a return is known only after a long game of every env. Elsewhere they
+    take smaller rollouts, since the policy improves on itself only once for all the rollouts that are under way.
 
     What the user has `given` takes the place of the default that it overrides, and the rest follows from it.
     """
@@ -288,9 +290,23 @@ def _for_many_workers(values: Values, given: Values, workers: int, atari: bool, 
         if "envs_per_worker" in given:  # an update keeps its size, as far as a rollout may shrink
             length = max(min(length, _SHORTEST_ATARI_ROLLOUT), envs * length // given["envs_per_worker"])
         changes |= {"envs_per_worker": envs, "rollout_length": length}
+    else:
+        changes |= _smaller_rollouts(values, given, workers)
     if fresh_pulls and given.get("pull_before_learning", not atari or lag > usual_delay):
         changes["pull_before_learning"], lag = True, lag * _LEARNING_SHARE
     return changes | {"learning_rate": float(f"{values['learning_rate'] * min(1, usual_delay / lag) ** 0.5:.3g}")}
+
+
+def _smaller_rollouts(values: Values, given: Values, workers: int) -> Values:
+    """From 4 workers on, half the envs; from 8 on, also half the steps. Less would cost too much speed."""
+    changes: Values = {}
+    if workers >= 2 * _FEW_WORKERS and not given.get("env_threads"):  # envs that wait do so side by side
+        changes["envs_per_worker"] = values["envs_per_worker"] // 2
+    if workers >= 4 * _FEW_WORKERS:
+        changes["rollout_length"] = values["rollout_length"] // 2
+    if changes.keys() - given.keys():
+        changes["minibatches"] = 1
+    return changes
 
 
 _RULES = {"on-policy": _for_many_workers}

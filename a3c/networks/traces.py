@@ -13,7 +13,7 @@ from a3c.networks.preprocessor import Preprocessor
 _LAGS, _SPANS = 4, (8, 64)  # the last inputs, and running means over about so many steps
 _SLOTS = _LAGS + len(_SPANS) + 1  # the last one holds the episode's first input
 _WIDEST = 16  # more inputs are projected down
-_SIZE = 0.5  # the norm of what is remembered of a step: memory that is not needed must not drown the present
+_SIZE = 0.25  # the norm of what is remembered of a step: memory that is not needed must not drown the present
 
 
 def traces_size(inputs: int) -> int:

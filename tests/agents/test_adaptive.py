@@ -60,7 +60,7 @@ def test_a_reward_at_once_does_not_hide_a_larger_one_later(algorithm):
 class Corridor(gym.Env):
     """Only its far end pays, and two of three actions lead back."""
 
-    observation_space, action_space = Discrete(20), Discrete(3)
+    observation_space, action_space = Discrete(30), Discrete(3)
 
     def reset(self, *, seed=None, options=None):
         self.place = self.time = 0
@@ -68,7 +68,7 @@ class Corridor(gym.Env):
 
     def step(self, action):
         self.place, self.time = max(0, self.place + (1 if action == 0 else -1)), self.time + 1
-        return self.place, float(self.place == 19), self.place == 19, self.time == 40, {}
+        return self.place, float(self.place == 29), self.place == 29, self.time == 50, {}
 
 
 @pytest.mark.slow

@@ -8,11 +8,11 @@ from torch import nn
 from a3c.agents.whitening import Whitener
 
 
-def inverse_root(products):
+def inverse_root(products, damping):
     """Of the decayed sum, relative to its mean eigenvalue and damped."""
     total = sum(0.98**age * product for age, product in enumerate(reversed(products)))
     values, vectors = np.linalg.eigh(total * len(total) / np.trace(total))
-    return vectors @ np.diag((values + 0.003) ** -0.5) @ vectors.T
+    return vectors @ np.diag((values + damping) ** -0.5) @ vectors.T
 
 
 def as_matrix(gradient):
@@ -20,19 +20,20 @@ def as_matrix(gradient):
 
 
 @pytest.mark.parametrize(
-    ("workers", "sampled"),
-    [(2, [*range(1, 41), *range(42, 101, 3)]), (16, range(1, 121))],
+    ("workers", "sampled", "inverted_at"),
+    [(2, [*range(1, 41), *range(42, 101, 3)], 100), (16, range(1, 121), 120)],
 )
 @pytest.mark.parametrize("layer", [lambda: nn.Linear(5, 12), lambda: nn.Conv2d(2, 12, 3)], ids=["linear", "conv"])
-def test_the_gradient_is_divided_by_both_covariances(layer, workers, sampled):
+def test_the_gradient_is_divided_by_both_covariances(layer, workers, sampled, inverted_at):
     layer, seen = layer(), {}
     whitener, scales = Whitener(layer, workers), torch.rand_like(layer.weight)
     for update in range(1, 126):
         layer.weight.grad, layer.bias.grad = scales * torch.randn_like(scales), torch.ones(12)
         seen[update] = as_matrix(layer.weight.grad)
         whitener.apply()
-    left = inverse_root([seen[update] @ seen[update].T for update in sampled])
-    right = inverse_root([seen[update].T @ seen[update] for update in sampled])
+    damping = 0.003 + 0.3 / inverted_at
+    left = inverse_root([seen[update] @ seen[update].T for update in sampled], damping)
+    right = inverse_root([seen[update].T @ seen[update] for update in sampled], damping)
     np.testing.assert_allclose(as_matrix(layer.weight.grad), left @ seen[125] @ right, atol=1e-4)
     assert layer.bias.grad.eq(1).all()
 
@@ -44,3 +45,12 @@ def test_a_gradient_that_is_not_finite_spoils_no_later_one():
         layer.weight.grad = torch.randn(12, 5) * (torch.nan if update == 13 else 1)
         whitener.apply()
         assert layer.weight.grad.isfinite().all() == (update != 13)
+
+
+def test_a_separate_critic_is_not_whitened_from_the_first_update():
+    model = nn.ModuleDict({"actor": nn.Linear(5, 12), "critic": nn.Linear(5, 12)})
+    gradient = torch.randn(12, 5)
+    for layer in model.values():
+        layer.weight.grad = gradient.clone()
+    Whitener(model, 2).apply()
+    assert model["critic"].weight.grad.equal(gradient) and not model["actor"].weight.grad.allclose(gradient)

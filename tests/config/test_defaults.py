@@ -28,9 +28,9 @@ def test_a_limit_drops_the_presets_target_and_a_target_keeps_its_limit():
         ("breakout", "local", 8, (0.75, 1.5e-3, 8, False)),
         ("breakout", "local", 16, (0, 1.5e-3, 4, True)),
         ("breakout", "ray", 41, (0, 7.5e-4, 4, False)),
-        ("", "local", 8, (0, 5e-3, 8, True)),
-        ("", "local", 33, (0, 2.5e-3, 8, True)),
-        ("", "ray", 9, (0, 2.5e-3, 8, True)),
+        ("", "local", 8, (0, 5e-3, 4, True)),
+        ("", "local", 33, (0, 2.5e-3, 4, True)),
+        ("", "ray", 9, (0, 2.5e-3, 4, True)),
     ],
 )
 def test_defaults_follow_the_number_of_workers_but_leave_what_is_set(game, backend, workers, expected):
@@ -40,7 +40,7 @@ def test_defaults_follow_the_number_of_workers_but_leave_what_is_set(game, backe
     )
     assert (config.adam_beta1, config.learning_rate, run.envs_per_worker, config.pull_before_learning) == expected
     assert run.workers == workers and config.rollout_length * run.envs_per_worker == (
-        256 if not atari else 384 if workers == 2 else 128
+        64 if not atari else 384 if workers == 2 else 128
     )
     assert resolve(Run(), a3c.A3C(adam_beta1=0.6), "", atari, atari, workers)[1].adam_beta1 == 0.6
 
@@ -70,6 +70,21 @@ def test_a_preset_gives_a3c_and_ppo_only_stop_rules(preset, kind):
 @pytest.mark.parametrize(("envs", "length"), [(None, 32), (2, 64), (8, 16), (16, 8), (64, 8)])
 def test_with_many_workers_the_rollout_follows_the_envs_that_the_user_set(envs, length):
     assert resolve(Run(envs_per_worker=envs), a3c.A3C(), "breakout", True, True, 16)[1].rollout_length == length
+
+
+@pytest.mark.parametrize(
+    ("workers", "given", "expected"),
+    [
+        (3, {}, (8, 64, 2)),
+        (4, {}, (4, 64, 1)),
+        (8, {}, (4, 32, 1)),
+        (4, {"envs_per_worker": 8}, (8, 64, 2)),
+        (4, {"env_threads": True}, (8, 64, 2)),
+    ],
+)
+def test_more_workers_take_smaller_rollouts(workers, given, expected):
+    run, config = resolve(Run(**given), a3c.PPO(), "", False, False, workers)
+    assert (run.envs_per_worker, config.rollout_length, config.minibatches) == expected
 
 
 def test_the_rate_allows_for_a_pull_that_the_user_has_switched_off():

@@ -15,7 +15,7 @@ def test_the_slots_hold_the_last_inputs_two_running_means_and_the_first_input():
     for value in inputs:
         state = traces.step(torch.tensor([[value]], dtype=torch.float32), state)
     means = [inputs[::-1] @ (1 - 1 / span) ** np.arange(6) / span for span in (8, 64)]
-    assert (state.view(-1, 2)[:, 0] / 0.5).tolist() == pytest.approx([6, 5, 4, 3, *means, 1])
+    assert (state.view(-1, 2)[:, 0] / 0.25).tolist() == pytest.approx([6, 5, 4, 3, *means, 1])
 
 
 def test_the_traces_that_acting_left_are_those_of_the_whole_sequences():
