@@ -92,17 +92,20 @@ class NewRun(Request):
         from a3c.networks.spec import ModelSpec
         from a3c.runtime.limits import TooLarge
 
-        if self._run.init_from:
-            self._take_the_donors_network(self._run.init_from)
+        convolutions = self._take_the_donors_network(self._run.init_from) if self._run.init_from else None
         parts = observation_parts(probed.interface.observation, self._run.network.image_layout)
-        images = any(part.image for part in parts)
+        images, grids = any(part.image for part in parts), all(part.grid for part in parts if part.image)
         notes = [*source.notes, *probed.notes]
         notes += doubts(parts, ActionCodec(probed.interface.action), self._run.network.image_layout)
         unset, lowered = self._run.unset() | self._algorithm.unset(), dict[str, int]()
         while True:
             configs = self._run.filled(lowered), self._algorithm.filled(lowered)
-            run, algorithm = resolve(*configs, source.preset, images, source.atari, cores, backend.traits.fresh_pulls)
+            run, algorithm = resolve(
+                *configs, source.preset, images, source.atari, cores, backend.traits.fresh_pulls, grids
+            )
             spec = ModelSpec.of(probed.interface, algorithm, run.network)
+            if convolutions and len(convolutions) == len(spec.convolutions):
+                spec = dataclasses.replace(spec, convolutions=convolutions)
             try:
                 return self._set_up(run, spec, probed, cores, notes + _notes(run, algorithm, lowered), None)
             except TooLarge as refusal:
@@ -112,8 +115,11 @@ class NewRun(Request):
                     raise
                 lowered[spare[0]] = max(_LEAST[spare[0]], sizes[spare[0]] * 7 // 8)
 
-    def _take_the_donors_network(self, path: str) -> None:
-        """Weights fit only the network that they were trained in, whatever today's defaults are."""
+    def _take_the_donors_network(self, path: str) -> list[Any]:
+        """Weights fit only the network that they were trained in, whatever today's defaults are.
+
+        Returns its convolutions, which no setting names.
+        """
         from a3c.storage import checkpoints
 
         donor, network = checkpoints.read(checkpoints.find(path))["model"], self._run.network
@@ -121,6 +127,7 @@ class NewRun(Request):
             network = network.filled({name: value for name, value in donor["network"].items() if name not in CODE})
             self._algorithm.check(network)
             self._run = dataclasses.replace(self._run, network=network)
+        return donor["convolutions"]
 
 
 class ResumedRun(Request):

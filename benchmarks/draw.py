@@ -48,7 +48,7 @@ def _draw_suite() -> None:
         panel.set_title(task.title, loc="left", fontsize=10)
         tidy(panel, "steps", bottom=number >= 6)
     panels[0].legend(loc="lower right", frameon=False)
-    figure.supylabel("training return" + ": the median seed, and worst to best" * (len(seeds) > 1), fontsize=10)
+    figure.supylabel("training return: the median seed, and worst to best", fontsize=10)
     figure.savefig(measure.ROOT / "plots/suite.png", dpi=110)
 
 

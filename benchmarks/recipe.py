@@ -24,6 +24,7 @@ _ABLATIONS: list[tuple[dict[str, Any], Any, int]] = [
     ({"novelty_coefficient": 0}, tasks.mountain_car, 80_000),
     ({"adapt_horizon": False}, _IDENTITIES["MultiDiscrete"], 10_000),
     ({"whiten_gradients": False}, tasks.pendulum, 80_000),
+    ({"whiten_gradients": False}, tasks.half_cheetah, 80_000),
 ]
 _TARGETS = [(tasks.pendulum, -250), (tasks.mountain_car, -140)]
 
@@ -42,7 +43,7 @@ def _ablations(algorithm: str, seeds: tuple[int, ...]) -> list[bool]:
         for changes, env, steps in _ABLATIONS:
             runs = [pool.map(functools.partial(_score, env, algorithm, steps, each), seeds) for each in ({}, changes)]
             whole, without = map(statistics.median, runs)
-            line = f"{algorithm}: {whole:.4g}, and {without:.4g} with {changes}"
+            line = f"{algorithm}, {getattr(env, '__name__', 'identity')}: {whole:.4g}, and {without:.4g} with {changes}"
             results.append(measure.verdict(line, whole >= without))
     return results
 

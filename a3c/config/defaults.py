@@ -96,6 +96,19 @@ _IMAGES: dict[str, Values] = {
     "all": {"hidden_size": 128},
     "off-policy": {"batch_size": 64, "updates_per_step": 0.25, "replay_size": 20_000},
 }
+# Images of a few cells, each with a meaning. Two narrow towers cost little there, and learn sooner than a shared one.
+_GRIDS: dict[str, Values] = {
+    "ppo": {
+        "separate_critic": True,
+        "hidden_size": 64,
+        "gamma": 0.99,
+        "gae_lambda": 0.9,
+        "learning_rate": 3e-3,
+        "rollout_length": 32,
+        "epochs": 3,
+        "minibatches": 1,
+    },
+}
 _ATARI: dict[str, Values] = {
     "all": {
         "steps": 10_000_000,
@@ -220,7 +233,14 @@ def usual_workers(algorithm: Algorithm, cores: int) -> int:
 
 
 def resolve(
-    run: Run, algorithm: Algorithm, preset: str, images: bool, atari: bool, cores: int, fresh_pulls: bool = True
+    run: Run,
+    algorithm: Algorithm,
+    preset: str,
+    images: bool,
+    atari: bool,
+    cores: int,
+    fresh_pulls: bool = True,
+    grids: bool = False,
 ) -> tuple[Run, Algorithm]:
     """The configs with no field unset, except limits that do not apply.
 
@@ -228,6 +248,7 @@ def resolve(
         preset: the env's id, or an Atari game's name.
         cores: that workers may use, here or on a cluster.
         fresh_pulls: whether a pull gives the newest weights, and not just those that answered the last push.
+        grids: whether all of the images are small.
     """
     values: Values = {"workers": cores, "seed": secrets.randbelow(2**31)}
     values["learners"] = min(usable_cores(), _MOST_LEARNERS)
@@ -235,11 +256,12 @@ def resolve(
     keys = ["all", algorithm.family, algorithm.name]
     if workers <= _SEVERAL_WORKERS:
         keys.append(f"{algorithm.name}, {'few' if workers <= _FEW_WORKERS else 'several'} workers")
-    encoded = images or run.network.encoder is not None or run.network.module is not None
+    own_code = run.network.encoder is not None or run.network.module is not None
     for table in (
         _DEFAULTS,
-        _ENCODED if encoded else {},
+        _ENCODED if images or own_code else {},
         _IMAGES if images else {},
+        _GRIDS if images and grids and not own_code else {},
         _ATARI if atari else {},
         _PRESETS.get(preset, {}),
     ):
@@ -304,7 +326,7 @@ def _smaller_rollouts(values: Values, given: Values, workers: int) -> Values:
         changes["envs_per_worker"] = values["envs_per_worker"] // 2
     if workers >= 4 * _FEW_WORKERS:
         changes["rollout_length"] = values["rollout_length"] // 2
-    if changes.keys() - given.keys():
+    if changes and not given.keys() & {"envs_per_worker", "rollout_length"}:
         changes["minibatches"] = 1
     return changes
 

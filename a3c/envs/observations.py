@@ -15,6 +15,7 @@ from a3c.envs.spaces import Description, Leaf, leaves
 from a3c.errors import ConfigError, EnvError
 
 MASK_KEY = "action_mask"
+_SMALLEST_PICTURE = 24  # an image with a shorter side is a grid
 LARGEST = 1e100  # squares of anything larger could overflow the normaliser
 
 
@@ -30,6 +31,7 @@ class ObservationPart:
         if self.axes is not None:
             height, width, *channels = (leaf.shape[axis] for axis in self.axes)
             self.shape = (height, width, math.prod(channels))
+        self.grid = self.image and min(self.shape[:2]) < _SMALLEST_PICTURE
         self.dtype: np.dtype[Any] = np.dtype(np.int64)
         if self.image:
             self.dtype = np.dtype(np.uint8 if leaf.dtype == np.uint8 else np.float32)

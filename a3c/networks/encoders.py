@@ -7,9 +7,11 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+from a3c.envs.observations import ObservationPart
 from a3c.networks.preprocessor import Features, Preprocessor
 
 Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
+_NARROW = 64
 _ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU}
 
 
@@ -20,19 +22,22 @@ def orthogonal(layer: Layer, gain: float = math.sqrt(2)) -> Layer:
     return layer
 
 
-def plan_convolutions(height: int, width: int) -> list[list[int]]:
-    """For each layer: channels, kernel, stride, and the padding of rows and of columns."""
-    side = min(height, width)
-    if side >= 24:
+def plan_convolutions(image: ObservationPart, width: int) -> list[list[int]]:
+    """For each layer: channels, kernel, stride, and the padding of rows and of columns.
+
+    Before a small `width`, a grid keeps a few features of every cell.
+    """
+    side = min(sizes := image.shape[:2])
+    if not image.grid:
         layers = [(16, 8, 4) if side >= 64 else (16, 4, 2), (32, 3, 2), (32, 3, 2)]
         layers += [(32, 3, 2)] * max(0, int(math.log2(side / 64)))
     else:
-        layers = [(16, 3, 1), (32, 3, 2 if side > 8 else 1)]
-    plan, sizes = [], [height, width]
+        layers = [(16, 3, 1), (8, 1, 1) if width <= _NARROW else (32, 3, 2 if side > 8 else 1)]
+    plan = []
     for channels, kernel, stride in layers:
         # Just enough padding that the last rows and columns are seen.
-        padding = [1 if side < 24 else math.ceil((kernel - size) % stride / 2) for size in sizes]
-        sizes = [(size + 2 * pad - kernel) // stride + 1 for size, pad in zip(sizes, padding, strict=True)]
+        padding = [kernel // 2 if image.grid else math.ceil((kernel - size) % stride / 2) for size in sizes]
+        sizes = tuple((size + 2 * pad - kernel) // stride + 1 for size, pad in zip(sizes, padding, strict=True))
         plan.append([channels, kernel, stride, *padding])
     return plan
 

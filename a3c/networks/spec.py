@@ -35,7 +35,7 @@ class ModelSpec:
     @classmethod
     def of(cls, interface: EnvInterface, algorithm: Algorithm, network: Network) -> "ModelSpec":
         parts = observation_parts(interface.observation, network.image_layout)
-        plans = [plan_convolutions(*part.shape[:2]) for part in parts if part.image]
+        plans = [plan_convolutions(part, network.hidden_size) for part in parts if part.image]
         return cls(interface, algorithm, network, plans)
 
     def preprocessor(self) -> Preprocessor:

@@ -41,9 +41,8 @@ def test_the_commands_train_evaluate_and_plot(capsys):
 
 @pytest.mark.slow
 def test_run_pong_takes_trains_flags_and_keeps_its_target():
-    output = run_python(
-        ROOT / "run_pong.py", "--steps", 256, "--envs-per-worker", 2, "--eval-episodes", 1, "--run-dir", "pong"
-    )
+    flags = "--steps 256 --envs-per-worker 2 --eval-episodes 1 --seed 1 --run-dir pong"
+    output = run_python(ROOT / "run_pong.py", *flags.split())
     assert "best.pt" in output
     config = read_json("pong", "config")
     assert (config["run"]["target_return"], config["model"]["network"]["core"]) == (18, "lstm")

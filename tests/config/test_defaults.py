@@ -1,6 +1,8 @@
 import functools
 
+import gymnasium as gym
 import pytest
+from fakes import Spaces
 from support import read_json, train_inline
 
 import a3c
@@ -113,3 +115,28 @@ def test_stable_baselines_names_are_answered_with_ours(theirs, ours, capsys):
         main(["train", "CartPole-v1", f"--{theirs}", "1"]) == 2
         and f"--{ours.replace('_', '-')}" in capsys.readouterr().err
     )
+
+
+def test_a_long_rollout_of_the_users_keeps_its_minibatches():
+    assert resolve(Run(), a3c.PPO(rollout_length=512), "", False, False, 8)[1].minibatches == 2
+
+
+def pictures(side):
+    return Spaces(gym.spaces.Box(0, 1, (side, side, 2)), gym.spaces.Discrete(2))
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "side", "towers", "second_layer"),
+    [("ppo", 10, 2, [8, 1, 1, 0, 0]), ("ppo", 24, 1, [32, 3, 2, 0, 0]), ("a3c", 10, 1, [32, 3, 2, 1, 1])],
+)
+def test_ppo_gives_grids_two_narrow_towers(algorithm, side, towers, second_layer):
+    model = read_json(train_inline(lambda: pictures(side), algorithm, steps=1).run_dir, "config")["model"]
+    assert (1 + model["network"]["separate_critic"], model["convolutions"][0][1]) == (towers, second_layer)
+
+
+def test_init_from_keeps_the_donors_convolutions(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("a3c.networks.spec.plan_convolutions", lambda *_: [[5, 3, 1, 1, 1]])
+        donor = train_inline(lambda: pictures(10), "ppo", steps=1).run_dir
+    heir = train_inline(lambda: pictures(10), "ppo", steps=1, init_from=donor).run_dir
+    assert read_json(heir, "config")["model"]["convolutions"] == [[[5, 3, 1, 1, 1]]]
