@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from a3c.policy import Policy as Policy
     from a3c.policy import evaluate as evaluate
     from a3c.policy import load as load
+    from a3c.rendering import play as play
     from a3c.trainer import Result as Result
     from a3c.trainer import Trainer as Trainer
     from a3c.trainer import resume as resume
@@ -50,6 +51,7 @@ _NAMES = {
     "loggers": ("Progress",),
     "plotting": ("plot",),
     "policy": ("Policy", "evaluate", "load"),
+    "rendering": ("play",),
     "trainer": ("Result", "Trainer", "resume", "train"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 from a3c.backends import LocalBackend, backend_of
 from a3c.config.algorithms import ALGORITHMS, Algorithm, as_algorithm
 from a3c.config.base import check_names, require_code
-from a3c.config.defaults import resolve, usual_workers
+from a3c.config.defaults import changed, resolve, stored_algorithm, usual_workers
 from a3c.config.machine import usable_cores
 from a3c.config.run import ALWAYS_SET, CODE, FIXED_AT_START, LIMITS, TARGET_WINDOW, Network, Run
 from a3c.envs.actions import ActionCodec
 from a3c.envs.observations import doubts, observation_parts
-from a3c.envs.source import ONE_OBJECT, EnvSource
+from a3c.envs.source import ONE_OBJECT, REBUILT, EnvSource
 from a3c.errors import ConfigError, require_extra
 from a3c.runtime.launcher import Probed
 from a3c.runtime.probe import lost_changes
@@ -37,6 +37,7 @@ class Request:
         self._eval_source = self._source if eval_source is source else eval_source.portable()
         source, eval_source = self._source, self._eval_source
         self._probed_eval_env: Probed | None = None
+        self._sized = False  # whether a vector env was found to take the size that is asked for
         if run.tensorboard:
             require_extra("tensorboard=True")
         code = [(f"the {name} factory", getattr(run.network, name)) for name in CODE]
@@ -53,15 +54,30 @@ class Request:
         from a3c.runtime.plan import Plan
         from a3c.runtime.setup import set_up
 
-        plan = Plan(run, spec, self._source, self._eval_source, self.backend.traits, cores)
+        plan = Plan(
+            run, spec, self._source, self._eval_source, self.backend.traits, cores, probed.kind, _agents(probed)
+        )
+        self._check_rows(run, probed)
         if plan.eval_source is not plan.source:
             self._probed_eval_env = self._probed_eval_env or self.backend.probe(plan.eval_source, plan.envs)
             spec.interface.require(self._probed_eval_env.interface, "eval_env", "Give it the training env's spaces.")
             notes = notes + lost_changes(self._probed_eval_env)
         evaluated = run.eval_every is not None and plan.eval_source is plan.source
-        if probed.one_object and (run.envs_per_worker if plan.traits.concurrent else plan.envs + evaluated) > 1:
+        a_worker = 1 if probed.kind == "vector" else run.envs_per_worker
+        if probed.one_object and (a_worker if plan.traits.concurrent else plan.workers * a_worker + evaluated) > 1:
             raise ConfigError(ONE_OBJECT)
         return set_up(plan, [*lost_changes(probed), *notes], resumed)
+
+    def _check_rows(self, run: Run, probed: Probed) -> None:
+        if run.env_threads and probed.kind != "single":
+            raise ConfigError("env_threads is for single envs. Drop it, and add workers if this env waits.")
+        if probed.kind == "vector" and probed.rows != run.envs_per_worker and not self._sized:
+            if (rows := self.backend.probe(self._source, 0, run.envs_per_worker).rows) != run.envs_per_worker:
+                raise ConfigError(
+                    f"the vector env has {rows} envs, but envs_per_worker is {run.envs_per_worker}. "
+                    "Make them equal, or give the factory an argument num_envs."
+                )
+            self._sized = True
 
 
 class NewRun(Request):
@@ -95,13 +111,16 @@ class NewRun(Request):
         convolutions = self._take_the_donors_network(self._run.init_from) if self._run.init_from else None
         parts = observation_parts(probed.interface.observation, self._run.network.image_layout)
         images, grids = any(part.image for part in parts), all(part.grid for part in parts if part.image)
+        if probed.kind == "vector" and (probed.rows > 1 or not source.takes("num_envs")):
+            self._run = self._run.filled({"envs_per_worker": probed.rows})
+        batch: dict[str, Any] = {"grids": grids, "vector": probed.kind == "vector", "agents": _agents(probed)}
         notes = [*source.notes, *probed.notes]
         notes += doubts(parts, ActionCodec(probed.interface.action), self._run.network.image_layout)
         unset, lowered = self._run.unset() | self._algorithm.unset(), dict[str, int]()
         while True:
             configs = self._run.filled(lowered), self._algorithm.filled(lowered)
             run, algorithm = resolve(
-                *configs, source.preset, images, source.atari, cores, backend.traits.fresh_pulls, grids
+                *configs, source.preset, images, source.atari, cores, backend.traits.fresh_pulls, **batch
             )
             spec = ModelSpec.of(probed.interface, algorithm, run.network)
             if convolutions and len(convolutions) == len(spec.convolutions):
@@ -137,9 +156,10 @@ class ResumedRun(Request):
         """`code` is the encoder and the module, as the user has given them again."""
         for name in changes.keys() & FIXED_AT_START:
             raise ConfigError(f"{name} is fixed when a run starts. To change it, train a new run with init_from.")
-        check_names(changes, Run.names(), "resume")
-        self._folder, self._code, self._changes = RunFolder(os.fspath(run_dir)), code, changes
+        self._folder, self._code = RunFolder(os.fspath(run_dir)), code
         self._config = config = self._folder.read_config()
+        self._algorithm = _changed_algorithm(config["model"], changes)
+        self._changes = changes = {name: changes[name] for name in changes.keys() & Run.names()}
         run = Run(**{**config["run"], "quiet": False, **changes, "network": Network(**code)})
         run = run.filled({name: config["run"][name] for name in ALWAYS_SET})
         for kind, given in code.items():
@@ -162,10 +182,12 @@ class ResumedRun(Request):
             from a3c.networks.spec import ModelSpec
 
             spec = ModelSpec.from_data(self._config["model"], **self._code)
+            spec = dataclasses.replace(spec, algorithm=self._algorithm)
             spec.interface.require(probed.interface, "the env", "Resume with the env that the run was trained on.")
+            notes = [note for note in self._source.notes if note == REBUILT or self._source.as_registered]
             lifted: dict[str, Any] = dict.fromkeys(self._spent_limits())
             run = dataclasses.replace(self._run, network=spec.network, **lifted)
-            setup = self._set_up(run, spec, probed, cores, [], self._folder)
+            setup = self._set_up(run, spec, probed, cores, notes, self._folder)
             on_failure.pop_all()
         return setup
 
@@ -186,12 +208,28 @@ class ResumedRun(Request):
         }
 
 
+def _agents(probed: Probed) -> int:
+    return probed.rows if probed.kind == "agents" else 1
+
+
 def _eval_source(run: Run, source: EnvSource) -> EnvSource:
     if run.eval_env is None:
         return source
     if run.eval_every is None:
         raise ConfigError("eval_env is given, but eval_every=None starts no evaluator. Drop one of them.")
     return EnvSource.of(run.eval_env)
+
+
+def _changed_algorithm(model: dict[str, Any], changes: dict[str, Any]) -> Algorithm:
+    """The stored one, with those of the `changes` that are its settings."""
+    algorithm = stored_algorithm(model["algorithm"])
+    shaping = changes.keys() & Network.names()
+    if changes.get("critic_learning_rate") is not None and not model["network"]["separate_critic"]:
+        shaping.add("critic_learning_rate")
+    for name in shaping:
+        raise ConfigError(f"{name} would change the shape of this run's network. To change it, train a new run.")
+    check_names(changes, [*Run.names(), *algorithm.names()], f"resume, with {algorithm.name},")
+    return changed(algorithm, {name: changes[name] for name in algorithm.names() if changes.get(name) is not None})
 
 
 def _notes(run: Run, algorithm: Algorithm, lowered: dict[str, int]) -> list[str]:

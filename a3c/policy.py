@@ -2,9 +2,10 @@
 
 import contextlib
 import os
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -14,11 +15,13 @@ from torch import Tensor
 
 from a3c.agents.base import agent_of
 from a3c.config.base import Settings, setting
-from a3c.envs.episodes import Evaluation, play
+from a3c.envs.episodes import Evaluation, FunctionPlayer, play
 from a3c.envs.handle import EnvHandle
 from a3c.envs.observations import TimeStep
-from a3c.envs.source import EnvSource
+from a3c.envs.opening import open_handle
+from a3c.envs.source import REBUILT, EnvSource
 from a3c.errors import ConfigError, EnvError
+from a3c.files import output_path
 from a3c.hogwild.state import SharedState
 from a3c.networks.numpy_policy import for_acting
 from a3c.networks.spec import ModelSpec
@@ -44,7 +47,7 @@ class Policy:
         with torch.random.fork_rng(devices=[]):  # the caller's random stream is not ours to advance
             self._model = agent_of(spec).model().to(self._device)
         self._acting = for_acting(self._model)
-        self._random = np.random.default_rng()
+        self._random, self._steps = np.random.default_rng(), 0
 
     def act(
         self, observation: Any, state: State | None = None, greedy: bool = True, *, reward: Any = None, mask: Any = None
@@ -61,6 +64,41 @@ class Policy:
         timestep, core = self._timestep(observation, state, reward, mask)
         actions, core = self._choose(timestep, core, None if greedy else self._random)
         return self._preprocessor.actions.decode(actions)[0], State(timestep, actions, core)
+
+    def act_batch(
+        self,
+        observations: Any,
+        state: State | None = None,
+        greedy: bool = True,
+        *,
+        first: Any = None,
+        reward: Any = None,
+        mask: Any = None,
+    ) -> tuple[Any, State]:
+        """As `act`, with a leading axis on everything, as a vector env gives and takes it.
+
+        Args:
+            first: a flag for each row whose observation is an episode's first, so that its memory is cleared.
+        """
+        count = self._preprocessor.parts[0].batch_size(observations)
+        timestep, core = self._advanced(state, reward, count)
+        if first is not None:
+            if np.shape(first) != (count,):
+                raise ConfigError(f"first has shape {np.shape(first)}. Give a flag for each of the {count} rows.")
+            timestep.first |= np.asarray(first, bool)
+            core = core * torch.from_numpy(~timestep.first[:, None]).to(self._device)
+        # A row that has just ended may allow nothing.
+        flat = isinstance(mask, np.ndarray) and mask.dtype != object and mask.shape[:1] == (count,)
+        timestep.see_batch(observations, mask, last=~mask.reshape(count, -1).any(1) if flat else mask is None)
+        self._check(timestep, mask is None)
+        actions, core = self._choose(timestep, core, None if greedy else self._random)
+        return self._preprocessor.actions.decode_batch(actions), State(timestep, actions, core)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a checkpoint for `a3c.load` or `init_from`."""
+        checkpoints.write(
+            output_path(path, "checkpoint", (".pt",)), checkpoints.serialise(self._checkpoint(self._steps))
+        )
 
     def value(self, observation: Any, state: State | None = None, *, reward: Any = None, mask: Any = None) -> float:
         """The discounted return that the critic expects, in the env's units (clipped ones, if it learned
@@ -87,7 +125,10 @@ class Policy:
 
     def _env_source(self, env: Any, kwargs: dict[str, Any] | None) -> EnvSource:
         if env is not None or self._source is None:
-            return EnvSource.from_data(self._env, env, kwargs)
+            source = EnvSource.from_data(self._env, env, kwargs)
+            if REBUILT in source.notes:
+                warnings.warn(REBUILT, stacklevel=3)
+            return source
         return replace(self._source, kwargs={**self._source.kwargs, **(kwargs or {})})
 
     def _checkpoint(self, steps: int) -> checkpoints.Checkpoint:
@@ -104,6 +145,7 @@ class Policy:
         try:
             self._model.load_state_dict(checkpoint["weights"])
             self._preprocessor.normalizer.load_state_dict(checkpoint["normalizer"])
+            self._steps = checkpoint["steps"]
         except (RuntimeError, KeyError, ValueError) as error:
             detail = str(error).splitlines()[-1].strip()[:300]
             raise ConfigError(f"the checkpoint does not fit this network: {detail} {remedy}") from None
@@ -132,32 +174,35 @@ class Policy:
     def _timestep(
         self, observation: Any, state: State | None, reward: Any, mask: Any, need_mask: bool = True
     ) -> tuple[TimeStep, Tensor]:
-        if state is None:
-            timestep, core = self._start(1)
-        elif isinstance(state, State):
-            timestep, core = state.timestep.take([0]), state.core
-            timestep.advance(state.actions)
-            if self._spec.network.previous_reward:
-                if reward is None:
-                    raise ConfigError("this policy takes the previous reward: pass reward= after the first step.")
-                timestep.previous_reward[:] = reward
-        else:
-            raise ConfigError(f"state must be None or what `act` returned last, not {state!r:.60}.")
+        timestep, core = self._advanced(state, reward, 1)
         timestep.see(0, observation, mask)
+        self._check(timestep, mask is None and need_mask)
+        return timestep, core
+
+    def _advanced(self, state: State | None, reward: Any, count: int) -> tuple[TimeStep, Tensor]:
+        """The time step whose observations are to be written next, and the memory."""
+        if state is None:
+            return self._start(count)
+        if not isinstance(state, State):
+            raise ConfigError(f"state must be None or what `act` returned last, not {state!r:.60}.")
+        if len(state.actions) != count:
+            raise ConfigError(f"state is for {len(state.actions)} envs, not {count}. Pass None to start afresh.")
+        timestep = state.timestep.take(np.arange(count))
+        timestep.advance(state.actions)
+        if self._spec.network.previous_reward:
+            if reward is None:
+                raise ConfigError("this policy takes the previous reward: pass reward= after the first step.")
+            timestep.previous_reward[:] = reward
+        return timestep, state.core
+
+    def _check(self, timestep: TimeStep, unmasked: bool) -> None:
         if fault := timestep.fault():
             raise EnvError(fault[1])
-        if (
-            mask is None
-            and need_mask
-            and self._spec.interface.masked
-            and timestep.codec.choices
-            and not timestep.mask_parts
-        ):
+        if unmasked and self._spec.interface.masked and timestep.codec.choices and not timestep.mask_parts:
             raise ConfigError(
                 "this policy was trained with action masks, and may choose an illegal action without one. "
                 "Pass mask=info['action_mask'] or mask=env.action_masks()."
             )
-        return timestep, core
 
 
 def load(
@@ -197,10 +242,11 @@ class Episodes(Settings):
     episodes: int = setting("", least=1, most=10_000_000)
     seed: int = setting("", least=0)
     max_steps: int | None = setting("", least=1)
+    info_keys: tuple[str, ...] = setting("", ())
 
 
 def evaluate(
-    policy: Policy | str | os.PathLike[str],
+    policy: Policy | str | os.PathLike[str] | Callable[[Any], Any],
     env: Any = None,
     episodes: int = 10,
     seed: int = 0,
@@ -208,20 +254,28 @@ def evaluate(
     greedy: bool = True,
     env_kwargs: dict[str, Any] | None = None,
     max_steps: int | None = None,
+    info_keys: Sequence[str] = (),
 ) -> Evaluation:
     """Plays whole episodes, with the preprocessing that the policy was trained on.
 
     Args:
-        policy: a policy, or a path for `load`.
+        policy: a policy, a path for `load`, or a function from an observation to an action.
         env: anything that `train` takes; by default, the env of the policy's run.
         seed: episode i is reset with `seed + i`.
         max_steps: cut an episode short here; by default at the env's time limit, else at 10,000 steps.
+        info_keys: keys of `info` whose last value in each episode to report.
     """
-    request = Episodes(episodes=episodes, seed=seed, max_steps=max_steps)
-    policy = as_policy(policy, "evaluate")
-    handle = open_env(policy, policy._env_source(env, env_kwargs), request.seed)
+    request = Episodes(episodes=episodes, seed=seed, max_steps=max_steps, info_keys=cast(Any, info_keys))
+    if callable(policy):
+        if env is None:
+            raise ConfigError("a function has no env of its own. Give one: evaluate(function, env).")
+        handle = open_handle(EnvSource.of(env, env_kwargs), 0, request.seed)
+    else:
+        policy = as_policy(policy, "evaluate")
+        handle = open_env(policy, policy._env_source(env, env_kwargs), request.seed)
     with contextlib.closing(handle.env):
-        return play(policy, [handle], request.episodes, request.seed, greedy=greedy, max_steps=request.max_steps)
+        player = FunctionPlayer(handle.interface(), policy) if callable(policy) else policy
+        return play(player, [handle], greedy=greedy, **request.values())
 
 
 def as_policy(policy: object, taker: str) -> Policy:
@@ -233,7 +287,7 @@ def as_policy(policy: object, taker: str) -> Policy:
 
 
 def open_env(policy: Policy, source: EnvSource, seed: int | None) -> EnvHandle:
-    handle = EnvHandle(source, 0, seed)
+    handle = open_handle(source, 0, seed)
     try:
         policy._spec.interface.require(handle.interface(), "the env", "Use the env that it was trained on.")
     except BaseException:

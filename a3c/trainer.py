@@ -46,7 +46,7 @@ def train(env: Any, algorithm: str | Algorithm = "a3c", **settings: Any) -> Resu
     """Trains until a limit or the target is reached, or Ctrl-C is pressed.
 
     Args:
-        env: an id, an `EnvSpec`, an Env class or a factory.
+        env: an id, an `EnvSpec`, an Env class, a factory, or an env to copy.
         algorithm: a name, or a config such as `a3c.A3C(gamma=0.9)`.
         settings: `workers`, `steps`, `target_return`, `seed`, `network`, `run_dir` and the other keywords
             of docs/reference.md. What is left unset comes from the env's preset, or suits its spaces.
@@ -66,7 +66,8 @@ def resume(
 
     Args:
         env, encoder, module: the factories that the run used, if it did: a run folder holds no code.
-        settings: keywords of `train` to change, and the run's `worker` again. Limits are totals for the run.
+        settings: keywords of `train` and settings of the algorithm to change, and the run's `worker` again.
+            Limits are totals for the run.
     """
     trainer = Trainer.__new__(Trainer)
     trainer._adopt(ResumedRun(run_dir, env, {"encoder": encoder, "module": module}, settings))
@@ -115,6 +116,14 @@ class Trainer:
 
         plan = self._started().plan
         return policy_of(self._started().snapshot(), plan.spec, plan.source)
+
+    def call_envs(self, name: str, /, *args: Any, **kwargs: Any) -> None:
+        """Calls a method of every training env, between two of its steps, and waits until all have.
+
+        Envs that are built later, after a restart or a resume, repeat the call.
+        """
+        if not self._started().calls.call(name, *args, **kwargs):
+            raise ConfigError(f"the run has ended, so no env could take the call of {name!r}.")
 
     def stop(self) -> None:
         """Asks the run to end; `wait` tells when it has."""

@@ -23,11 +23,11 @@ _MOST_ITEMS, _DEEPEST = 100, 3  # of a module's variable, to be compared
 
 def dumps(value: Any) -> bytes:
     """What a script or a notebook defines travels by value."""
-    _Pickler(file := io.BytesIO()).dump(value)
+    Pickler(file := io.BytesIO()).dump(value)
     return file.getvalue()
 
 
-class _Pickler(cloudpickle.Pickler):
+class Pickler(cloudpickle.Pickler):
     """functools' wrappers travel by name, or hold a lock. They are made anew round their function, with no cache."""
 
     def reducer_override(self, value: Any) -> Any:
@@ -84,7 +84,7 @@ def module_variables(names: Iterable[str]) -> dict[str, str]:
         elif inspect.isfunction(value):
             found[name] = f"{value.__module__}.{value.__qualname__}"
         elif depth < _DEEPEST:
-            if type(value).__module__ == "numpy" and getattr(value, "size", _MOST_ITEMS) < _MOST_ITEMS:
+            if _home(type(value)) == "numpy" and getattr(value, "size", _MOST_ITEMS) < _MOST_ITEMS:
                 visit(name, value.tolist(), home, depth)
             elif type(value) in (list, tuple, dict) and 0 < len(value) < _MOST_ITEMS:
                 for key, item in value.items() if isinstance(value, dict) else enumerate(value):
@@ -104,18 +104,25 @@ def module_variables(names: Iterable[str]) -> dict[str, str]:
 
 
 def _home(value: Any) -> str:
-    return (value if isinstance(value, type) else type(value)).__module__
+    """Some classes of C extensions have none."""
+    return getattr(value if isinstance(value, type) else type(value), "__module__", "builtins")
 
 
 def require_sendable(value: Any, what: str) -> None:
-    if failure := _failure(value):
-        name, culprit = _culprit(value, "", set())
-        kind = f"{type(culprit).__module__}.{type(culprit).__qualname__}"
-        cause = f"its variable `{name}` holds a {kind}" if name else str(failure)
+    if cause := unsendable(value):
         raise ConfigError(
             f"{what} cannot be sent to a worker: {cause}. "
             "Create that object inside the factory, so that each worker builds its own."
         )
+
+
+def unsendable(value: Any) -> str | None:
+    """Why it cannot be pickled, if it cannot."""
+    if (failure := _failure(value)) is None:
+        return None
+    name, culprit = _culprit(value, "", set())
+    kind = f"{_home(type(culprit))}.{type(culprit).__qualname__}"
+    return f"its variable `{name}` holds a {kind}" if name else str(failure) or type(failure).__name__
 
 
 def _failure(value: Any) -> Exception | None:
@@ -150,5 +157,5 @@ def _members(value: Any) -> Iterator[tuple[str, Any]]:
         yield from ((str(key), item) for key, item in value.items())
     elif isinstance(value, list | tuple):
         yield from ((str(index), item) for index, item in enumerate(value))
-    elif type(value).__module__.partition(".")[0] not in sys.stdlib_module_names or isinstance(value, type):
+    elif _home(type(value)).partition(".")[0] not in sys.stdlib_module_names or isinstance(value, type):
         yield from getattr(value, "__dict__", {}).items()

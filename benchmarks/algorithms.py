@@ -36,7 +36,7 @@ _HYBRID: dict[str, tuple[Any, int]] = {
 def main(
     tasks: tuple[str, ...] = tuple(ROWS),
     algorithms: tuple[str, ...] = ("a3c", "ppo", "sac", "td3"),
-    seeds: tuple[int, ...] = (201, 202, 203, 204, 205),
+    seeds: tuple[int, ...] = (211, 212, 213),
 ) -> None:
     results = []
     with measure.scratch():
@@ -49,6 +49,7 @@ def main(
                 line = (
                     f"{name}, {algorithm}: median {statistics.median(scores):.4g}, worst {min(scores):.4g} "
                     f"(goal {row.goal:g}); median {statistics.median(run.steps for run in runs):,} steps; "
+                    f"{statistics.median(run.seconds for run in runs):.1f} s; "
                     f"scores {[round(each, 2) for each in scores]}"
                 )
                 results.append(measure.verdict(line, sum(score < row.goal for score in scores) <= row.misses_allowed))

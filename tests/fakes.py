@@ -158,3 +158,38 @@ class Glitching(gym.Wrapper):
             observation = observation.copy()
             observation.flat[0] = self.value
         return observation, reward, *rest
+
+
+class Script(gym.Env):
+    """Shows its index, episode and time, whatever the action. Odd episodes are truncated, even ones terminate."""
+
+    def __init__(self, index=0):
+        self.observation_space, self.action_space = Box(0, 1000, (3,), np.float32), Box(-1, 1, (1,), np.float32)
+        self.index, self.episode = index, 0
+
+    def reset(self, *, seed=None, options=None):
+        self.episode, self.time = self.episode + 1, 0
+        return self.observe(), {"began": self.episode}
+
+    def step(self, action):
+        self.time += 1
+        over, cut = self.time > (self.index + self.episode) % 5, self.episode % 2 == 1
+        return self.observe(), self.index + self.time / 8, over and not cut, over and cut, {"time": self.time}
+
+    def observe(self):
+        return np.array([self.index, self.episode, self.time], np.float32)
+
+
+class Levels(Dial):
+    """Each step pays its level."""
+
+    level = 0.0
+
+    def set_level(self, level, times=1):
+        self.level = float(np.sum(level)) * times
+
+    def level_up(self):
+        self.level += 1
+
+    def reward(self, action):
+        return self.level

@@ -22,7 +22,7 @@ _UPDATES_A_NORMALIZER = 20
 
 
 class Sampler:
-    """A turn is one step of its envs, so that waiting for the learners slows them evenly."""
+    """A turn is one step of its envs that are ready, so that waiting for the learners slows them evenly."""
 
     def __init__(self, agent: "OffPolicyAgent[Any]", context: Context, model: ActorQ, actor: Actor) -> None:
         assert context.shared.replay is not None
@@ -39,14 +39,24 @@ class Sampler:
             actor.monitor.idle()
             return
         actor.monitor.enter("acting")
-        actions = actor.choose_uniformly() if self._limiter.warming_up() else self._choose()
-        self._transitions.write(self._rows, "before", envs.timestep)
-        actor.step(actions)
-        self._transitions.write(self._rows, "after", envs.timestep)
-        self._rows["terminated"] = envs.terminated | envs.life_lost
-        self._replay.append(self._slot, self._rows)
+        if envs.lockstep:
+            self._transitions.write(self._rows, "before", envs.timestep)
+            actor.step(self._actions())
+            done, after = self._rows, envs.timestep
+        else:
+            rows = actor.gather()
+            self._transitions.write(self._rows, "before", actor.timestep, rows)
+            actor.step(self._actions() if len(rows) else actor.timestep.previous_action)
+            done, after = self._rows[actor.stepped], envs.timestep.take(actor.stepped)
+        if len(done):
+            self._transitions.write(done, "after", after)
+            done["terminated"] = (envs.terminated | envs.life_lost)[actor.stepped]
+            self._replay.append(self._slot, done)
         actor.restart()
         actor.exchange_statistics()
+
+    def _actions(self) -> NDArray[np.float32]:
+        return self._actor.choose_uniformly() if self._limiter.warming_up() else self._choose()
 
     @torch.no_grad()
     def _choose(self) -> NDArray[np.float32]:
@@ -54,7 +64,7 @@ class Sampler:
         if self._version != (version := self._store.version):
             self._store.pull(model, "actor")
             self._version = version
-        outputs = model.act(actor.preprocessor(actor.envs.timestep).to(actor.device), self._no_state)[0]
+        outputs = model.act(actor.preprocessor(actor.timestep).to(actor.device), self._no_state)[0]
         return self._agent.explore(actor, model.distribution, outputs.cpu().numpy())
 
 

@@ -17,6 +17,7 @@ from a3c.agents.worker import CheckedWorker, ContractError, Worker
 from a3c.config.algorithms import OnPolicy
 from a3c.data.actor import Actor
 from a3c.data.rollout import Collector, Rollout, blank_rollout, rewards_with_time_limits
+from a3c.data.segments import SegmentCollector
 from a3c.errors import ConfigError
 from a3c.networks.actor_critic import ActorCritic
 from a3c.networks.custom import CustomActorCritic, Unpacker
@@ -32,10 +33,14 @@ class OnPolicyLoop:
         custom, sample = agent.custom_worker, functools.partial(actor.choose, model.distribution)
         self.store.pull(model)  # a user's `__init__` may copy the weights
         self._unchecked = worker = (custom or agent.worker)._build(self.config, model, sample, self.monitor.schedule)
-        self.worker: Worker | CheckedWorker = CheckedWorker(worker, actor.envs.timestep) if custom else worker
+        self.worker: Worker | CheckedWorker = CheckedWorker(worker, lambda: actor.timestep) if custom else worker
         self._scores = bool(custom) or agent.pulls_while_learning
         unpacker = Unpacker(actor.preprocessor, agent.spec.interface.observation) if custom else None
-        self.collector = Collector(actor, model, self.config.rollout_length, not self._scores, unpacker)
+        self.collector: Collector | SegmentCollector
+        if actor.envs.lockstep:
+            self.collector = Collector(actor, model, self.config.rollout_length, not self._scores, unpacker)
+        else:
+            self.collector = SegmentCollector(actor, model, self.config.rollout_length, unpacker)
         self._whitener = Whitener(model, context.workers) if self.config.whiten_gradients else None
         self._random, self._acted_at = context.random, 0
         self._mean_square, self._rollouts = 0.0, 0
@@ -89,7 +94,7 @@ class OnPolicyLoop:
         if config.target_kl * factor and (kl := self._unchecked._kl) is not None:
             self._brake.observe(kl.item(), config.target_kl * factor)
         rates = {
-            "actor": config.learning_rate * factor * self._brake.factor,
+            "actor": config.learning_rate * factor * (self._brake.factor if config.target_kl else 1),
             "critic": config.critic_learning_rate * factor,
         }
         if applied := math.isfinite(loss.item()):
@@ -151,7 +156,7 @@ class OnPolicyAgent(Agent[Config]):
         rollout = blank_rollout(preprocessor, Unpacker(preprocessor, self.spec.interface.observation), model)
         try:
             worker = custom._build(self.config, model, None, lambda floor: 1.0)
-            CheckedWorker(worker, preprocessor.timestep(1)).loss(rollout)
+            CheckedWorker(worker, lambda: preprocessor.timestep(1)).loss(rollout)
         except ContractError:
             raise
         except Exception:  # it may need real data, or what `prepare` leaves; a real fault will show again

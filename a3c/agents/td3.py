@@ -46,7 +46,7 @@ class TD3Agent(OffPolicyAgent[TD3]):
 
     def explore(self, actor: Actor, distribution: ActionDistribution, outputs: NDArray[Any]) -> NDArray[np.float32]:
         greedy = distribution.sample(outputs, None, None)
-        return np.clip(greedy + self.config.exploration_noise * actor.noise.draw(), -1, 1).astype(np.float32)
+        return np.clip(greedy + self.config.exploration_noise * actor.noise(), -1, 1).astype(np.float32)
 
     def check(self) -> None:
         super().check()

@@ -92,11 +92,12 @@ class ContractError(ConfigError):
 class CheckedWorker:
     """A user's worker, whose results are checked before the engine uses them."""
 
-    def __init__(self, worker: Worker, timestep: TimeStep) -> None:
+    def __init__(self, worker: Worker, timestep: Callable[[], TimeStep]) -> None:
+        """`timestep` gives that of the rows that act next."""
         self._worker, self._timestep, self._name = worker, timestep, type(worker).__name__
 
     def choose(self, outputs: Tensor) -> Tensor:
-        timestep, codec = self._timestep, self._timestep.codec
+        codec = (timestep := self._timestep()).codec
         outputs = outputs.clone()
         if timestep.masked:
             outputs[:, : codec.options].masked_fill_(torch.from_numpy(~timestep.mask).to(outputs.device), -torch.inf)

@@ -57,11 +57,11 @@ class LocalBackend:
         self._here.start_early(min(workers, machine.usable_cores() - 1, room))
         return machine.usable_cores()
 
-    def probe(self, source: EnvSource, index: int) -> Probed:
+    def probe(self, source: EnvSource, index: int, num_envs: int | None = None) -> Probed:
         """torch is imported here while a child builds the env. An Atari game is harmless, and spared the process."""
         if source.atari:
-            return run_probe(InlineLauncher(), source, index, math.inf, import_the_engine)
-        return run_probe(LocalLauncher(), source, index, self._run.start_timeout, import_the_engine)
+            return run_probe(InlineLauncher(), source, index, num_envs, math.inf, import_the_engine)
+        return run_probe(LocalLauncher(), source, index, num_envs, self._run.start_timeout, import_the_engine)
 
     def launcher(self, plan: "Plan") -> Launcher:
         return self._here
@@ -82,12 +82,12 @@ class InlineBackend(LocalBackend):
     def start(self, workers: int, held: contextlib.ExitStack) -> int:
         return machine.usable_cores()
 
-    def probe(self, source: EnvSource, index: int) -> Probed:
+    def probe(self, source: EnvSource, index: int, num_envs: int | None = None) -> Probed:
         import_the_engine()
         from a3c.runtime import process_state
 
         with process_state.preserved():
-            return run_probe(InlineLauncher(), source, index, math.inf)
+            return run_probe(InlineLauncher(), source, index, num_envs, math.inf)
 
     def launcher(self, plan: "Plan") -> Launcher:
         return InlineLauncher()

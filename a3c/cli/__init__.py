@@ -57,8 +57,10 @@ def _train(arguments: Sequence[str]) -> int:
 def _resume(arguments: Sequence[str]) -> int:
     """Continue a run from its latest checkpoint. Limits are totals for the run."""
     own = [flags.argument("run", _RUN), flags.option("env", "The env again, if it came from a file.", "ENV")]
-    given = _parse(_resume, [*own, *flags.flags_of([Run], leave_out=FIXED_AT_START)], arguments)
-    return _status(lambda: a3c.resume(given["run"], env=given.get("env"), **flags.take(given, Run)))
+    configs: list[Any] = [Run, *ALGORITHMS.values()]
+    given = _parse(_resume, [*own, *flags.flags_of(configs, leave_out=FIXED_AT_START)], arguments)
+    changes = {name: value for config in configs for name, value in flags.take(given, config).items()}
+    return _status(lambda: a3c.resume(given["run"], env=given.get("env"), **changes))
 
 
 def _eval(arguments: Sequence[str]) -> int:
@@ -73,7 +75,8 @@ def _eval(arguments: Sequence[str]) -> int:
             env_kwargs=_env_kwargs(given),
             **flags.literals(given, "episodes", "seed", "max_steps"),
         )
-    print(json.dumps({"mean": report.mean, **vars(report)}) if given.get("json") else _score(report))
+    fields = {name: getattr(report, name) for name in ("mean", "returns", "lengths", "capped")}
+    print(json.dumps(fields) if given.get("json") else _score(report))
     return 0
 
 
@@ -86,10 +89,8 @@ def _play(arguments: Sequence[str]) -> int:
     ]
     given = _parse(_play, [*_PLAYING, *own], arguments)
     video = output_path(given["video"], "video", (".gif", ".mp4")) if "video" in given else None
-    from a3c.cli.play import Show, watch
-
-    show = Show(**{"episodes": 1, "seed": 0} | flags.literals(given, *Show.names()))
-    print(_score(watch(_policy(given), given.get("env"), _env_kwargs(given), show, not given.get("sample"), video)))
+    shown = flags.literals(given, "episodes", "seed", "max_steps", "fps") | {"greedy": not given.get("sample")}
+    print(_score(a3c.play(_policy(given), given.get("env"), video=video, env_kwargs=_env_kwargs(given), **shown)))
     if video:
         print(printable(f"Wrote {video}"))
     return 0

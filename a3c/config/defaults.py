@@ -4,7 +4,7 @@ import dataclasses
 import secrets
 from typing import Any
 
-from a3c.config.algorithms import Algorithm
+from a3c.config.algorithms import ALGORITHMS, Algorithm
 from a3c.config.machine import usable_cores
 from a3c.config.run import Run
 
@@ -222,6 +222,7 @@ _MOST_LEARNERS = 2  # by default: more have not been measured
 _FEW_WORKERS, _SEVERAL_WORKERS = 2, 11  # past 11, A3C's Atari defaults have no momentum left either
 _ENOUGH_ATARI_ENVS, _FEWEST_ATARI_ENVS = 64, 4  # in all, and in a worker
 _SHORTEST_ATARI_ROLLOUT = 8
+_WIDE, _WIDE_MINIBATCH = 64, 2048  # envs of a vector env; steps
 _LEARNING_SHARE = 0.25  # of a worker's time
 # With these, a run needs no more than the limit that the user gave.
 _STOP_RULES = ("steps", "target_return")
@@ -241,6 +242,8 @@ def resolve(
     cores: int,
     fresh_pulls: bool = True,
     grids: bool = False,
+    vector: bool = False,
+    agents: int = 1,
 ) -> tuple[Run, Algorithm]:
     """The configs with no field unset, except limits that do not apply.
 
@@ -249,6 +252,8 @@ def resolve(
         cores: that workers may use, here or on a cluster.
         fresh_pulls: whether a pull gives the newest weights, and not just those that answered the last push.
         grids: whether all of the images are small.
+        vector: whether a worker's envs are one vector env.
+        agents: the most that play in one env.
     """
     values: Values = {"workers": cores, "seed": secrets.randbelow(2**31)}
     values["learners"] = min(usable_cores(), _MOST_LEARNERS)
@@ -272,6 +277,9 @@ def resolve(
         values |= _FIXING[name]
     if rule := _RULES.get(algorithm.family):
         values |= rule(values, given, workers, atari, fresh_pulls)
+    values["envs_per_worker"] = -(-values["envs_per_worker"] // agents)
+    if vector and "rollout_length" in values:
+        values |= _for_a_wide_batch(values, given)
     values.setdefault("schedule_steps", run.steps or values["steps"])
     target = run.target_return if run.limited or run.target_return is not None else values.get("target_return")
     if target != values.get("target_return") or run.eval_every is None:
@@ -285,6 +293,30 @@ def resolve(
     algorithm = algorithm.filled(values)
     algorithm = algorithm.filled({"critic_learning_rate": algorithm.learning_rate})
     return dataclasses.replace(run, network=run.network.filled(values)).filled(values), algorithm
+
+
+def stored_algorithm(data: Values) -> Algorithm:
+    settings = dict(data)
+    return ALGORITHMS[settings.pop("name")].from_data(settings).filled(FORMERLY)
+
+
+def changed(algorithm: Algorithm, changes: Values) -> Algorithm:
+    """For a resume. What follows from a setting in a new run follows here too."""
+    values: Values = {}
+    for name in changes.keys() & _FIXING.keys():
+        values |= {fixed: value for fixed, value in _FIXING[name].items() if fixed in algorithm.names()}
+    if "learning_rate" in changes and algorithm.critic_learning_rate == algorithm.learning_rate:
+        values["critic_learning_rate"] = changes["learning_rate"]
+    return dataclasses.replace(algorithm, **values | changes)
+
+
+def _for_a_wide_batch(values: Values, given: Values) -> Values:
+    """Long rollouts of so many envs would leave few updates. Fresh steps are cheap there, so fewer are reused."""
+    envs, length = (values | given)["envs_per_worker"], values["rollout_length"]
+    if envs < _WIDE:
+        return {}
+    length = given.get("rollout_length", max(length // 4, length * _WIDE // (2 * envs)))
+    return {"rollout_length": length, "epochs": 2, "minibatches": max(2, envs * length // _WIDE_MINIBATCH)}
 
 
 def _for_many_workers(values: Values, given: Values, workers: int, atari: bool, fresh_pulls: bool) -> Values:

@@ -1,6 +1,7 @@
 """The side of a worker that faces its envs, whatever the algorithm."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 from a3c.config.algorithms import Algorithm
 from a3c.config.run import Activity
 from a3c.data.statistics import NormalizerUpdater
-from a3c.envs.batch import EnvBatch
+from a3c.envs.batch import Batch
+from a3c.envs.observations import TimeStep
 from a3c.networks.distributions import ActionDistribution
 from a3c.networks.preprocessor import Preprocessor
 
@@ -56,63 +58,102 @@ class ColoredNoise:
         power = frequencies**-color
         self._filter = np.sqrt(power / power.mean())[: _NOISE_LENGTH // 2 + 1]
         self._shape, self._random, self._time = shape, random, 0
+        self._times = np.zeros(shape[0], np.intp)
 
     def draw(self) -> NDArray[Any]:
         if self._time == 0:
-            white = self._random.standard_normal((*self._shape, _NOISE_LENGTH))
-            self._sequences = np.fft.irfft(np.fft.rfft(white) * self._filter)
+            self._sequences = self._fresh(self._shape)
         now, self._time = self._time, (self._time + 1) % _NOISE_LENGTH
         return self._sequences[..., now]
 
+    def draw_rows(self, rows: NDArray[np.intp]) -> NDArray[Any]:
+        """In place of `draw`, where each row has a pace of its own."""
+        if not hasattr(self, "_sequences"):
+            self._sequences = np.empty((*self._shape, _NOISE_LENGTH))
+        times = self._times[rows]
+        if len(spent := rows[times == 0]):
+            self._sequences[spent] = self._fresh((len(spent), *self._shape[1:]))
+        self._times[rows] = (times + 1) % _NOISE_LENGTH
+        return self._sequences[rows, ..., times]
+
+    def _fresh(self, shape: tuple[int, ...]) -> NDArray[Any]:
+        return np.fft.irfft(np.fft.rfft(self._random.standard_normal((*shape, _NOISE_LENGTH))) * self._filter)
+
 
 class Actor:
-    """Draws actions, steps the envs with them, and feeds the normaliser with what comes back."""
+    """Draws actions, steps the envs with them, and feeds the normaliser with what comes back.
+
+    Where the envs are not in lock-step, `gather` says which rows act next.
+    """
 
     def __init__(
         self,
-        envs: EnvBatch,
+        envs: Batch,
         preprocessor: Preprocessor,
         updater: NormalizerUpdater,
         monitor: Monitor,
         algorithm: Algorithm,
         random: np.random.Generator,
         device: torch.device,
+        between_steps: Callable[[], None],
     ) -> None:
         self.envs, self.preprocessor, self.monitor = envs, preprocessor, monitor
         self.random, self.device, self.gamma = random, device, algorithm.gamma
         self._updater, self._rewards = updater, algorithm.rewards
-        self.noise = ColoredNoise(algorithm.noise_color, (envs.count, preprocessor.actions.reals), random)
+        self._between_steps = between_steps
+        self._noise = ColoredNoise(algorithm.noise_color, (envs.count, preprocessor.actions.reals), random)
+        self.rows: Any = None  # those that act next; None for all
+        self.timestep: TimeStep = envs.timestep  # of those rows
+        self.stepped: Any = slice(None)  # the rows that the last step moved
         self.ended: list[int] = []  # the rows whose episodes the last step ended
         self.exchange_statistics()
 
+    def gather(self) -> NDArray[np.intp]:
+        """The rows that are ready, which may be none."""
+        self.rows = self.envs.ready()
+        self.timestep = self.envs.timestep.take(self.rows)
+        return self.rows
+
+    def noise(self) -> NDArray[Any]:
+        return self._noise.draw() if self.rows is None else self._noise.draw_rows(self.rows)
+
     def choose(self, distribution: ActionDistribution, outputs: NDArray[np.float32]) -> NDArray[np.float32]:
-        mask = self.envs.timestep.mask if self.envs.timestep.masked else None
-        return distribution.sample(outputs, mask, self.random, self.noise.draw() if distribution.reals else None)
+        mask = self.timestep.mask if self.timestep.masked else None
+        return distribution.sample(outputs, mask, self.random, self.noise() if distribution.reals else None)
 
     def choose_uniformly(self) -> NDArray[np.float32]:
         """Each legal option and each part of a Box is as likely as any other; the reals keep the noise's colour."""
         codec = self.preprocessor.actions
-        outputs = np.zeros((self.envs.count, codec.options + 2 * codec.reals), np.float32)
+        outputs = np.zeros((len(self.timestep.first), codec.options + 2 * codec.reals), np.float32)
         actions = self.choose(ActionDistribution(codec), outputs)
         torch.from_numpy(actions)[:, codec.choices :].div_(math.sqrt(2)).erf_()
         return actions
 
     def step(self, actions: NDArray[np.float32]) -> None:
-        """One step of every env. The time step then holds the true next observations, until `restart`."""
+        """The envs' time step then holds the true next observations of the `stepped` rows, until `restart`."""
         envs, monitor = self.envs, self.monitor
-        self._updater.acting_on(envs.timestep.observation)
-        envs.send(actions)
+        self._between_steps()
+        if len(actions):
+            self._updater.acting_on(self.timestep.observation)
+        envs.send(actions, self.rows)
         monitor.enter("env")
-        waiting = envs.count
-        while waiting:
-            waiting -= len(envs.receive())
+        rows = envs.receive()
+        count = len(rows)
+        while envs.lockstep and count < envs.count:
+            count += len(envs.receive())
         monitor.enter("acting")
         envs.check()
-        monitor.stepped(envs.count)
-        self.ended = (envs.terminated | envs.truncated).nonzero()[0].tolist()
-        self._updater.stepped(envs.timestep.observation, envs.rewards, self.ended)
-        for row in self.ended:
-            monitor.episode(*envs.episode(row))
+        monitor.stepped(count)
+        ended, moved = envs.terminated | envs.truncated, None
+        if not envs.lockstep:
+            self.stepped, moved = np.asarray(rows, np.intp), np.zeros(envs.count, bool)
+            moved[self.stepped] = True
+            ended &= moved
+        self.ended = ended.nonzero()[0].tolist()
+        if count:
+            self._updater.stepped(envs.timestep.observation, envs.rewards, self.ended, moved)
+        for env in envs.finished(self.ended):
+            monitor.episode(*envs.episode(env))
 
     def restart(self) -> None:
         """Begins a new episode where the last step ended one."""

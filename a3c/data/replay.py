@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from a3c.envs.actions import Rows
 from a3c.envs.observations import TimeStep
 from a3c.networks.preprocessor import Features, Preprocessor
 
@@ -38,10 +39,10 @@ class Transitions:
         ]
         self.row = np.dtype([*fields, ("terminated", np.bool_, ())], align=True)
 
-    def write(self, rows: NDArray[Any], side: str, timestep: TimeStep) -> None:
+    def write(self, rows: NDArray[Any], side: str, timestep: TimeStep, at: Rows = slice(None)) -> None:
         """`side` is "before" or "after"."""
         for name, array in zip(self._names[side], timestep.arrays(), strict=True):
-            rows[name] = array
+            rows[name][at] = array
 
     def read(self, rows: NDArray[Any], side: str) -> TimeStep:
         return self._template.holding([rows[name] for name in self._names[side]])

@@ -168,10 +168,10 @@ class Collector:
     def _seen(self, features: Features) -> dict[str, Any]:
         if not (self._unpacker and self._next_features):
             return {"_features": features}
-        return _observed(self._unpacker, features.map(torch.clone), self._next_features.to(self._actor.device))
+        return observed(self._unpacker, features.map(torch.clone), self._next_features.to(self._actor.device))
 
 
-def _observed(unpacker: Unpacker, features: Features, next_features: Features) -> dict[str, Any]:
+def observed(unpacker: Unpacker, features: Features, next_features: Features) -> dict[str, Any]:
     """The fields of a `Rollout` that hold observations."""
     inputs, following = unpacker.inputs(features), unpacker.observation(next_features, 0)
     return {"_features": features, "inputs": inputs, "observations": inputs.observation, "next_observations": following}
@@ -181,7 +181,7 @@ def blank_rollout(preprocessor: Preprocessor, unpacker: Unpacker, model: OnPolic
     """Zeros in the shapes of a real one, on which a user's loss is tried before any worker starts."""
     codec, shape = preprocessor.actions, (3, 2)
     numbers = ("log_probabilities", "rewards", "discounts", "values", "bootstrap_values", "advantages", "returns")
-    fields = _observed(unpacker, preprocessor.empty(*shape), preprocessor.empty(*shape))
+    fields = observed(unpacker, preprocessor.empty(*shape), preprocessor.empty(*shape))
     fields.update((name, torch.zeros(shape)) for name in numbers)
     return Rollout(
         **fields,

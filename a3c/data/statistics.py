@@ -108,15 +108,26 @@ class NormalizerUpdater:
         # Episodes' last observations, each with its row and step. They only may be worth a note.
         self._last: dict[int, list[tuple[int, int, NDArray[Any]]]] = {index: [] for index in self._vectors}
         self._outcomes: list[tuple[NDArray[Any], list[int]]] = []
-        self._returns, self._looked_at = np.zeros(len(envs)), 0
+        self._moved: list[NDArray[np.bool_]] = []  # with each outcome, where the envs are not in lock-step
+        self._returns, self._looked_at, self._lockstep = np.zeros(len(envs)), 0, True
 
     def acting_on(self, observation: list[NDArray[Any]]) -> None:
         """Before a step. An episode's last observation is never acted on, and may be anything."""
         for index, samples in self._seen.items():
             samples.append(observation[index].copy())
 
-    def stepped(self, observation: list[NDArray[Any]], rewards: NDArray[Any], ended: list[int]) -> None:
-        self._outcomes.append((rewards.copy(), ended))
+    def stepped(
+        self,
+        observation: list[NDArray[Any]],
+        rewards: NDArray[Any],
+        ended: list[int],
+        moved: NDArray[np.bool_] | None = None,
+    ) -> None:
+        """`moved` flags the rows that made a step, unless all do."""
+        self._outcomes.append((rewards.copy() if moved is None else np.where(moved, rewards, 0), ended))
+        if moved is not None:
+            self._moved.append(moved)
+            self._lockstep = False
         if ended:
             step = self._rewards.samples // len(self._envs) + len(self._outcomes)
             for index, last in self._last.items():
@@ -166,16 +177,17 @@ class NormalizerUpdater:
 
     def _add_rewards(self, rewards: NDArray[Any], known_peak: float) -> None:
         """[T, B]."""
-        if (held := self._rewards.add(rewards.reshape(-1, 1), known_peak)) is not None:
-            rewards = np.where(held.reshape(rewards.shape), 0, rewards)
-        returns, running = np.empty_like(rewards), self._returns
+        moved = np.array(self._moved) if self._moved else np.ones(rewards.shape, bool)
+        if (held := self._rewards.add(rewards[moved][:, None], known_peak)) is not None:
+            rewards[moved] = np.where(held[:, 0], 0, rewards[moved])
+        returns, running, discounts = np.empty_like(rewards), self._returns, np.where(moved, self._gamma, 1)
         for time, (_, ended) in enumerate(self._outcomes):
-            returns[time] = running = self._gamma * running + rewards[time]
+            returns[time] = running = discounts[time] * running + rewards[time]
             if ended:
                 running[ended] = 0
-        self._returns, self._outcomes, self._looked_at = running, [], 0
+        self._returns, self._outcomes, self._moved, self._looked_at = running, [], [], 0
         self._own[:, REWARD : REWARD + 1] = self._rewards.moments()
-        absorb(self._own[:, RETURN : RETURN + 1], moments_of(returns.reshape(-1, 1)))
+        absorb(self._own[:, RETURN : RETURN + 1], moments_of(returns[moved][:, None]))
 
     def _sound_images(self, index: int, images: NDArray[Any], known_peak: float) -> NDArray[Any]:
         """[N, pixels], less any picture that is an outlier as a whole. Bytes cannot be."""
@@ -190,7 +202,8 @@ class NormalizerUpdater:
         return images[~outlying]
 
     def _report(self, row: int, step: int, what: str, value: float) -> None:
+        place = f"At step {step:,} of env {self._envs[row]}" if self._lockstep else f"In worker {self._slot}"
         self._warn(
-            f"At step {step:,} of env {self._envs[row]}, {what} was {value:g}, over {FAR} times beyond the rest. "
+            f"{place}, {what} was {value:g}, over {FAR} times beyond the rest. "
             "Unless such values recur, they are kept out of the running statistics, and clipped for the learner."
         )

@@ -5,7 +5,7 @@ The vector holds an index for each *choice* (an element of a Discrete, MultiDisc
 previous-action input and `Policy.act` all use it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from a3c.envs.spaces import Description, Leaf, leaves, nest
 from a3c.errors import ConfigError, EnvError
 
+Rows = slice | Sequence[int] | NDArray[np.intp]
 _NO_BOUND = 1e30  # people write float32's largest number to mean infinity
 
 
@@ -50,15 +51,23 @@ class ActionCodec:
         """[N, width] -> N members of the action space, which the envs may keep or change."""
         columns = []
         for leaf, span in zip(self.leaves, self.columns, strict=True):
-            if leaf.kind == "Box":
-                batch = self.boxes[leaf.path].decode(actions[:, span])
-            else:
-                batch = (actions[:, span].astype(np.int64) + self._starts[leaf.path]).astype(leaf.dtype, copy=False)
-            batch = batch.reshape(len(actions), *leaf.shape)
+            batch = self._decoded(leaf, actions[:, span])
             columns.append(batch.tolist() if leaf.kind == "Discrete" else [batch[i, ...] for i in range(len(batch))])
         if "parts" not in self._description:
             return columns[0]
         return [nest(self._description, iter(values)) for values in zip(*columns, strict=True)]
+
+    def decode_batch(self, actions: NDArray[np.float32]) -> Any:
+        """[N, width] -> one member of the batched space, as a vector env takes it."""
+        spans = zip(self.leaves, self.columns, strict=True)
+        return nest(self._description, (self._decoded(leaf, actions[:, span]) for leaf, span in spans))
+
+    def _decoded(self, leaf: Leaf, columns: NDArray[np.float32]) -> NDArray[Any]:
+        if leaf.kind == "Box":
+            batch = self.boxes[leaf.path].decode(columns)
+        else:
+            batch = (columns.astype(np.int64) + self._starts[leaf.path]).astype(leaf.dtype, copy=False)
+        return batch.reshape(len(columns), *leaf.shape)
 
     def features(self, actions: NDArray[np.float32]) -> NDArray[np.float32]:
         """[N, width] -> [N, options + reals]: a one-hot vector a choice, then the reals as they acted."""
@@ -100,6 +109,28 @@ class ActionCodec:
             raise EnvError("the action mask is empty: it allows no action. Allow one, or end the episode.")
         return legal
 
+    def read_masks(self, masks: Any, count: int, rows: Rows, last: Any) -> NDArray[np.bool_]:
+        """Those `rows` of a batch of masks, [rows, options]. A `last` one that makes no sense allows everything.
+
+        Flat ones are read at once. Only nested ones, and faulty ones, are read row by row.
+        """
+        numbers = np.arange(count)[rows]
+        legal, sound = np.ones((len(numbers), self.options), bool), np.zeros(len(numbers), bool)
+        if isinstance(masks, np.ndarray) and masks.dtype.kind in "biuf" and masks.size == count * self.options:
+            flat = masks.reshape(count, -1)[rows]
+            legal = flat == 1
+            sound = (legal | (flat == 0)).all(1) & np.logical_or.reduceat(legal, self.offsets, 1).all(1)
+            legal[~sound] = True
+            sound |= last
+        for place in np.flatnonzero(~sound):
+            try:
+                if (mask := row_of(masks, numbers[place])) is not None:
+                    legal[place] = self.read_mask(mask)
+            except EnvError:
+                if not np.broadcast_to(last, sound.shape)[place]:
+                    raise
+        return legal
+
     def _is_nested(self, mask: Any) -> bool:
         if isinstance(mask, Mapping):
             return True
@@ -115,6 +146,18 @@ class ActionCodec:
         if leaf.kind == "MultiBinary" and flat.size == leaf.size:  # 0 or 1 fixes a bit, 2 leaves it free
             return np.stack([flat != 1, flat != 0], axis=-1).ravel()
         return flat.reshape(sum(leaf.counts))
+
+
+def row_of(batch: Any, row: int) -> Any:
+    """One row of arrays that are nested in dicts and tuples, as a vector env has them."""
+    if isinstance(batch, Mapping):
+        return {key: row_of(part, row) for key, part in batch.items()}
+    if isinstance(batch, tuple):
+        return tuple(row_of(part, row) for part in batch)
+    try:
+        return None if batch is None else batch[row]
+    except (LookupError, TypeError):
+        raise EnvError(f"{batch!r:.60} has no row {row}. Give a leading axis, with a row for each env.") from None
 
 
 def _flatten(mask: Any) -> NDArray[Any]:

@@ -8,17 +8,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from a3c.envs.compatibility import OLD_API_NOTE
 from a3c.envs.episodes import Evaluation, Observer, RandomPlayer, play
 from a3c.envs.handle import EnvHandle
 from a3c.envs.observations import doubts, mask_parts
+from a3c.envs.opening import open_handle
 from a3c.envs.source import EnvSource
 from a3c.envs.spaces import summary
 from a3c.errors import ConfigError, EnvError
 from a3c.user_code import require_sendable
 
 _MOST_SECONDS = 10.0
+_SIZES = {"vector": "A vector env of {} envs, each with:", "agents": "Up to {} agents, each with:"}
 
 
 @dataclass
@@ -44,7 +47,7 @@ def check_env(env: Any, kwargs: dict[str, Any], episodes: int) -> Report:
     try:
         for what, value in source.code():
             require_sendable(value, what)
-        handle = _TimedEnv(source, 0, 0)
+        handle = open_handle(source, 0, 0)
         with contextlib.closing(handle.env):
             _Inspection(handle, report).run(episodes)
     except (ConfigError, EnvError) as error:
@@ -54,31 +57,20 @@ def check_env(env: Any, kwargs: dict[str, Any], episodes: int) -> Report:
     return report
 
 
-class _TimedEnv(EnvHandle):
-    def __init__(self, source: EnvSource, index: int, seed: int) -> None:
-        super().__init__(source, index, seed)
-        self.rewards: list[float] = []
-        self.seconds = 0.0
-
-    def step(self, action: Any) -> tuple[Any, float, bool, bool]:
-        began = time.perf_counter()
-        result = super().step(action)
-        self.seconds += time.perf_counter() - began
-        self.rewards.append(result[1])
-        return result
-
-
 class _Inspection(Observer):
-    def __init__(self, handle: _TimedEnv, report: Report) -> None:
+    def __init__(self, handle: EnvHandle, report: Report) -> None:
         self._handle, self._report, self._interface = handle, report, handle.interface()
         self._player = RandomPlayer(self._interface)
         self._parts, self._codec = self._player.parts, self._player.codec
         self._deadline = math.inf
-        self._varies = False
+        self._varies, self._seconds = False, 0.0
+        self._rewards: list[float] = []
         self._first: list[Any] = []
 
     def run(self, episodes: int) -> None:
         handle, report = self._handle, self._report
+        if handle.kind != "single":
+            report.facts.append(_SIZES[handle.kind].format(handle.rows))
         for part in self._parts:
             reading = f", read as an image of {' x '.join(map(str, part.shape))}" if part.image else ""
             report.facts.append(f"{part.leaf.path}: {summary(part.leaf)}{reading}")
@@ -98,6 +90,10 @@ class _Inspection(Observer):
 
     def saw(self, observation: Any) -> None:
         self._varies |= not _equal(self._first, self._read(observation))
+
+    def stepped(self, rewards: NDArray[np.float64], seconds: float) -> None:
+        self._rewards += rewards.tolist()
+        self._seconds += seconds
 
     def interrupts(self) -> bool:
         return time.monotonic() > self._deadline
@@ -127,7 +123,7 @@ class _Inspection(Observer):
 
     def _conclude(self, played: Evaluation) -> None:
         finished = list(zip(played.returns, played.lengths, strict=True))[: len(played.returns) - played.capped]
-        facts, rewards = self._report.facts, self._handle.rewards
+        facts, rewards = self._report.facts, self._rewards
         if finished:
             facts.append(
                 "Random episodes: " + ", ".join(f"return {total:.4g} in {length} steps" for total, length in finished)
@@ -137,7 +133,7 @@ class _Inspection(Observer):
             remedy = "If one may go on for ever, add gymnasium.wrappers.TimeLimit."
             self._warn("end", f"{which} in {played.lengths[-1]:,} steps. {remedy}")
         facts.append(f"Rewards: from {min(rewards):g} to {max(rewards):g}")
-        facts.append(f"Speed: {len(rewards) / max(self._handle.seconds, 1e-9):,.0f} steps a second")
+        facts.append(f"Speed: {len(rewards) / max(self._seconds, 1e-9):,.0f} steps a second")
         if self._handle.old_api:
             self._warn("api", OLD_API_NOTE)
         if not any(rewards):

@@ -1,7 +1,7 @@
-"""Envs that follow the old gym API, or no base class, as Gymnasium envs."""
+"""Telling the kinds of env apart; those that follow the old gym API, or no base class, become Gymnasium envs."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
 
@@ -13,12 +13,30 @@ OLD_API_NOTE = (
     "The env follows the old gym API, and is adapted. Its `done` counts as a true end, "
     "unless info['TimeLimit.truncated'] is set."
 )
+Kind = Literal["single", "vector", "agents"]
+# The base classes of wrappers, in Gymnasium, the old gym and PettingZoo, and where each keeps what it wraps.
+_WRAPPERS = dict.fromkeys(("Wrapper", "VectorWrapper", "BaseWrapper", "BaseParallelWrapper"), "env")
+_WRAPPERS |= {"aec_to_parallel_wrapper": "aec_env", "parallel_to_aec_wrapper": "env"}
 
 
-def modernised(env: Any) -> gym.Env[Any, Any]:
-    """`env` itself if it is a Gymnasium env whose `reset` takes a seed; otherwise an adapter round it."""
+def kind_of(env: Any) -> Kind:
     if isinstance(env, gym.vector.VectorEnv):
-        raise ConfigError("the factory returned a vector env. Return one env: envs_per_worker does the batching.")
+        return "vector"
+    bases = {kind.__name__ for kind in type(env).__mro__}
+    if "VecEnv" in bases:
+        raise ConfigError("this is a VecEnv of Stable-Baselines3. Give one env, or a gymnasium.vector.VectorEnv.")
+    if "AECEnv" in bases:
+        raise ConfigError(
+            "this env is turn-based (an AECEnv), but agents must act at once. Give its parallel_env(), or convert it "
+            "with pettingzoo.utils.aec_to_parallel or, if its agents really take turns, turn_based_aec_to_parallel."
+        )
+    return "agents" if "ParallelEnv" in bases else "single"
+
+
+def modernised(env: Any) -> Any:
+    """A single env gets an adapter, unless it is a Gymnasium env whose `reset` takes a seed."""
+    if kind_of(env) != "single":
+        return env
     for needed in ("reset", "step", "observation_space", "action_space"):
         if getattr(env, needed, None) is None:
             raise ConfigError(
@@ -29,13 +47,13 @@ def modernised(env: Any) -> gym.Env[Any, Any]:
 
 
 def layers(env: Any) -> list[Any]:
-    """The env and all that it wraps, the outermost first: through Gymnasium's wrappers, the old gym's and `Adapter`."""
+    """The env and all that it wraps, the outermost first."""
     found = [env]
-    while isinstance(env, Adapter) or any(kind.__name__ == "Wrapper" for kind in type(env).__mro__):
-        if (env := getattr(env, "env", None)) is None:
-            break
+    while True:
+        places = [_WRAPPERS[kind.__name__] for kind in type(env).__mro__ if kind.__name__ in _WRAPPERS]
+        if not (places or isinstance(env, Adapter)) or (env := getattr(env, [*places, "env"][0], None)) is None:
+            return found
         found.append(env)
-    return found
 
 
 def reset_result(result: Any, env: Any) -> tuple[Any, Mapping[str, Any], bool]:

@@ -2,30 +2,34 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from a3c.envs.atari import AtariEnv
-from a3c.envs.compatibility import Adapter, layers, reset_result, step_result
+from a3c.envs.compatibility import Adapter, Kind, layers, reset_result, step_result
 from a3c.envs.observations import LARGEST, MASK_KEY
 from a3c.envs.source import EnvSource
 from a3c.envs.spaces import EnvInterface, describe
-from a3c.errors import EnvError
+from a3c.errors import ConfigError, EnvError, suggestion
 
 
 class EnvHandle:
-    def __init__(self, source: EnvSource, index: int, seed: int | None) -> None:
-        self.env = source.make(index, seed)
+    kind: Kind = "single"
+    rows = 1  # of a batch, that it fills
+
+    def __init__(self, source: EnvSource, index: int, seed: int | None, env: Any = None) -> None:
+        """`env` is the one that `source` has made, if it has."""
+        self.env = source.make(index, seed) if env is None else env
         self.index, self._seed = index, seed
         self.old_api = False
         self.episodes = self.length = 0
         self.total_reward = 0.0
         self.info: Mapping[str, Any] = {}
         self.layers = layers(self.env)
-        windows = [layer for layer in self.layers if getattr(layer, "__dict__", {}).get("render_mode") == "human"]
+        windows = [layer for layer in self._members() if getattr(layer, "__dict__", {}).get("render_mode") == "human"]
         self.kept_from_window = bool(windows) and source.headless and source.kwargs.get("render_mode") is None
         for layer in windows if self.kept_from_window else ():
             layer.render_mode = None
@@ -35,17 +39,13 @@ class EnvHandle:
         """Whether the env has masks is known only after a `reset`."""
         env = self.env
         limits = [env.time_limit] if isinstance(env, AtariEnv) else []
-        limits += [getattr(layer, "_max_episode_steps", None) for layer in self.layers]
+        limits += [getattr(layer, "_max_episode_steps", None) for layer in self._members()]
         limit = min((math.ceil(each) for each in limits if each and 0 < each < math.inf), default=None)
-        observation, action = (describe(env.observation_space, "observation"), describe(env.action_space, "action"))
+        observation, action = map(describe, self._spaces(), ("observation", "action"))
         return EnvInterface(observation, action, self.episodes > 0 and self.mask() is not None, limit)
 
     def reset(self, seed: int | None = None) -> Any:
-        seed, self._seed = self._seed if seed is None else seed, None
-        if seed is not None:
-            self._seed_spaces(seed)
-        self.episodes, self.length, self.total_reward = self.episodes + 1, 0, 0.0
-        observation, self.info, old_api = reset_result(self.env.reset(seed=seed), self.env)
+        observation, self.info, old_api = reset_result(self.env.reset(seed=self._begin(seed)), self.env)
         if self.episodes == 1:  # an env may set it only in `reset`
             self._masker = next((layer for layer in self.layers if hasattr(layer, "action_masks")), None)
         self.old_api = old_api or any(layer.old_api for layer in self.layers if isinstance(layer, Adapter))
@@ -58,10 +58,8 @@ class EnvHandle:
         if type(result) is not tuple or len(result) != 5:
             result, self.old_api = step_result(result), True
         observation, reward, terminated, truncated, info = result
-        if type(reward) is not float:
-            reward = _number(reward)
-        if not -LARGEST < reward < LARGEST:
-            raise EnvError(f"reward is {result[1]!r:.60}. Return one finite number.")
+        if type(reward) is not float or not -LARGEST < reward < LARGEST:
+            reward = read_reward(reward)
         if type(info) is not dict and not isinstance(info, Mapping | None):
             raise EnvError(f"info is {info!r:.60}. Return a dict, if only an empty one.")
         self.info = info or {}
@@ -75,6 +73,13 @@ class EnvHandle:
             return mask() if callable(mask) else mask
         return mask
 
+    def call(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """Of the outermost layer that has this method."""
+        method_of(self.layers, name)(*args, **kwargs)
+
+    def render(self) -> Any:
+        return self.env.render()
+
     def located(self, fault: object) -> EnvError:
         moment = f"step {self.length}" if self.length else "the reset"
         return EnvError(f"env {self.index}, at {moment} of its episode {self.episodes}: {fault}")
@@ -87,27 +92,64 @@ class EnvHandle:
         except EnvError as error:
             raise self.located(error) from None
 
+    def _spaces(self) -> tuple[Any, Any]:
+        """Of one row's observation and action."""
+        return self.env.observation_space, self.env.action_space
+
+    def _members(self) -> list[Any]:
+        """All objects that make up the env."""
+        return self.layers
+
+    def _begin(self, seed: int | None) -> int | None:
+        """Counts a new episode, and returns the seed for its reset."""
+        seed, self._seed = self._seed if seed is None else seed, None
+        if seed is not None:
+            self._seed_spaces(seed)
+        self.episodes, self.length, self.total_reward = self.episodes + 1, 0, 0.0
+        return seed
+
     def _seed_spaces(self, seed: int) -> None:
         """Each space has a generator of its own, which `reset` does not reach, and from which envs often draw."""
         held = [
             value
-            for layer in self.layers
+            for layer in self._members()
             for owner in (type(layer), layer)
             for value in getattr(owner, "__dict__", {}).values()
         ]
-        spaces = {
-            id(each): each
-            for each in (self.env.observation_space, self.env.action_space, *held)
-            if isinstance(each, gym.Space)
-        }
+        spaces = {id(each): each for each in (*self._spaces(), *held) if isinstance(each, gym.Space)}
         for space, own in zip(
             spaces.values(), np.random.SeedSequence([seed, 1]).generate_state(len(spaces)), strict=True
         ):
             space.seed(int(own))
 
 
-def _number(value: Any) -> float:
+def method_of(layers: list[Any], name: str) -> Callable[..., Any]:
+    for layer in layers:
+        if callable(method := getattr(layer, name, None)):
+            return method
+    own = [each for layer in layers for each, value in vars(type(layer)).items() if callable(value) and each[0] != "_"]
+    raise ConfigError(f"the env has no method {name!r}, under any wrapper. {suggestion(name, own)}")
+
+
+def read_reward(value: Any) -> float:
     try:
-        return math.nan if isinstance(value, str) else float(np.asarray(value).item())
+        reward = math.nan if isinstance(value, str) else float(np.asarray(value).item())
     except (TypeError, ValueError, OverflowError):
-        return math.nan
+        reward = math.nan
+    if not -LARGEST < reward < LARGEST:
+        raise EnvError(f"reward is {value!r:.60}. Return one finite number.")
+    return reward
+
+
+def tracked(info: Mapping[str, Any], keys: Sequence[str]) -> dict[str, float | str | None]:
+    """Those of `keys` that `info` has, as a log can hold them."""
+    return {key: plain(info[key]) for key in keys if key in info}
+
+
+def plain(value: Any) -> float | str | None:
+    if value is None or isinstance(value, str):
+        return value and str(value)[:1000]
+    try:
+        return float(np.asarray(value).item())
+    except (TypeError, ValueError, OverflowError):
+        return str(value)[:1000]

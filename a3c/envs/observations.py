@@ -3,14 +3,13 @@
 import contextlib
 import math
 import numbers
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from a3c.envs.actions import ActionCodec
+from a3c.envs.actions import ActionCodec, Rows
 from a3c.envs.spaces import Description, Leaf, leaves
 from a3c.errors import ConfigError, EnvError
 
@@ -42,6 +41,32 @@ class ObservationPart:
 
     def read(self, observation: Any) -> NDArray[Any]:
         """This leaf's value in `observation`, in the stored shape. It may be a view of the env's own array."""
+        leaf, array = self.leaf, self._numbers(observation)
+        if array.shape != leaf.shape and not array.size == leaf.size == 1:
+            raise EnvError(
+                f"{leaf.path} has shape {array.shape}, but its space declares {leaf.shape}. "
+                "Correct the one or the other."
+            )
+        if self.axes is not None:
+            return array.transpose(self.axes).reshape(self.shape)
+        return array if array.shape == self.shape else array.reshape(self.shape)
+
+    def read_batch(self, observations: Any, count: int) -> NDArray[Any]:
+        """As `read`, with a leading axis."""
+        leaf, array = self.leaf, self._numbers(observations)
+        if array.shape != (count, *leaf.shape) and not (leaf.size == 1 and array.size == count):
+            raise EnvError(
+                f"{leaf.path} has shape {array.shape}, but a batch of {count} has {(count, *leaf.shape)}. "
+                "Correct it or its space."
+            )
+        if self.axes is not None:
+            array = array.transpose(0, *(axis + 1 for axis in self.axes))
+        return array.reshape(count, *self.shape)
+
+    def batch_size(self, observations: Any) -> int:
+        return len(np.atleast_1d(self._numbers(observations)))
+
+    def _numbers(self, observation: Any) -> NDArray[Any]:
         leaf, value = self.leaf, observation
         try:
             for key in leaf.keys:
@@ -57,14 +82,7 @@ class ObservationPart:
                 with contextlib.suppress(TypeError, OverflowError):  # a row of pandas, say, or Decimals
                     array = array.astype(np.float64)
             self._check_type(array, value)
-        if array.shape != leaf.shape and not array.size == leaf.size == 1:
-            raise EnvError(
-                f"{leaf.path} has shape {array.shape}, but its space declares {leaf.shape}. "
-                "Correct the one or the other."
-            )
-        if self.axes is not None:
-            return array.transpose(self.axes).reshape(self.shape)
-        return array if array.shape == self.shape else array.reshape(self.shape)
+        return array
 
     def fault(self, batch: NDArray[Any]) -> tuple[int, str] | None:
         """The first row of `batch` that holds an impossible value, and what is wrong with it."""
@@ -202,6 +220,18 @@ class TimeStep:
         if self.masked:
             self.mask[row] = True
 
+    def see_batch(self, observations: Any, masks: Any, rows: Rows = slice(None), last: Any = False) -> None:
+        """As `see`, from a batch of all rows, of which only `rows` are written. `last` has a flag for each of those."""
+        for index, part in enumerate(self.parts):
+            self.observation[index][rows] = part.read_batch(observations, len(self.first))[rows]
+        if masks is None and self.mask_parts:
+            masks = np.concatenate([self.observation[index] for index in self.mask_parts], 1)
+        if masks is not None and self.codec.choices:
+            self.masked = True
+            self.mask[rows] = self.codec.read_masks(masks, len(self.first), rows, last)
+        elif self.masked:
+            self.mask[rows] = True
+
     def fault(self) -> tuple[int, str] | None:
         """A row that holds an impossible observation, and what is wrong with it."""
         for part, batch in zip(self.parts, self.observation, strict=True):
@@ -209,7 +239,7 @@ class TimeStep:
                 return fault
         return None
 
-    def advance(self, actions: NDArray[np.float32], rows: slice | Sequence[int] = slice(None)) -> None:
+    def advance(self, actions: NDArray[np.float32], rows: Rows = slice(None)) -> None:
         """Turns the present into the past, before the next observations are written."""
         for previous, present in zip(self.previous_observation, self.observation, strict=False):
             previous[rows] = present[rows]

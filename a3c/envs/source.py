@@ -16,7 +16,8 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from a3c import user_code
 from a3c.config.base import from_plain, to_plain
 from a3c.envs.atari import AtariEnv, atari_options, is_atari
-from a3c.envs.compatibility import modernised
+from a3c.envs.compatibility import kind_of, layers, modernised
+from a3c.envs.copies import EnvCopies
 from a3c.envs.registry import Registrations, by_value, find_spec, load_from_file
 from a3c.errors import ConfigError, suggestion
 from a3c.files import user_path
@@ -25,6 +26,10 @@ NO_WINDOWS = "The env was set to render in a window, which training envs do not.
 ONE_OBJECT = (
     "the env factory returns the same object each time, but every env needs a state of its own. Build a new one "
     "inside the factory, as in lambda: MyEnv(...)."
+)
+REBUILT = (
+    "The run was given an env object, which its folder does not hold, so the env is built from its id. "
+    "If you had changed the object, pass it again, as env=."
 )
 _CONFIG_NAMES = ("config", "env_config", "cfg")
 
@@ -40,14 +45,18 @@ class EnvSource:
     notes: list[str] = field(default_factory=list)
     registrations: Registrations | None = None
     headless: bool = False  # whether an env that would open a window is kept from it
+    as_registered: "EnvSource | None" = None  # for copies of an object: what its spec builds, if it has a usable one
 
     @classmethod
     def of(cls, env: Any, kwargs: dict[str, Any] | None = None) -> "EnvSource":
         """From whatever the user passed as an env."""
-        source = cls._identify(env, kwargs)
-        if callable(source.creator):
-            _arguments(source.creator, source.kwargs, 0)  # wrong arguments are refused at once
-        return source
+        return cls._identify(env, kwargs).checked()
+
+    def checked(self) -> "EnvSource":
+        """Wrong arguments are refused at once."""
+        if callable(self.creator):
+            _arguments(self.creator, self.kwargs, 0)
+        return self
 
     @classmethod
     def _identify(cls, env: Any, kwargs: dict[str, Any] | None) -> "EnvSource":
@@ -57,12 +66,30 @@ class EnvSource:
         if isinstance(env, EnvSpec):
             return cls._of_spec(env, kwargs, None, [])
         if not isinstance(env, type) and hasattr(env, "step") and hasattr(env, "reset"):
-            note = "The env was given as an instance; workers build new ones from its spec."
-            return cls._of_spec(_spec_of_instance(env), kwargs, None, [note])
+            return cls._of_object(env, kwargs)
         if not callable(env):
             raise ConfigError(f"env must be an id, an EnvSpec, an Env class or a factory, not {env!r:.80}.")
         named = getattr(env, "func", env)
         return cls(getattr(named, "__name__", type(named).__name__).strip("<>"), env, kwargs)
+
+    @classmethod
+    def _of_object(cls, env: Any, kwargs: dict[str, Any]) -> "EnvSource":
+        """Its spec stands in only where there can be no copy, and then a note says so."""
+        spec = _usable_spec(env)
+        registered = cls._of_spec(spec, kwargs, None, []) if spec else None
+        try:
+            if kwargs:
+                raise ConfigError("env_kwargs cannot change an env that is already built. Pass its class or a factory.")
+            if registered and registered.atari:
+                raise ConfigError("an Atari game gets its own preprocessing.")
+            copies = EnvCopies(env)
+        except ConfigError as refusal:
+            if registered is None:
+                raise
+            note = f"The env is built anew from its spec, so changes to the object are lost: {refusal}"
+            return dataclasses.replace(registered, notes=[*registered.notes, note])
+        name = registered.name if registered else type(layers(env)[-1]).__name__
+        return cls(name, copies, {}, notes=copies.notes, as_registered=registered)
 
     @classmethod
     def _of_text(cls, text: str, kwargs: dict[str, Any]) -> "EnvSource":
@@ -93,6 +120,8 @@ class EnvSource:
     @property
     def preset(self) -> str:
         """The key of this env's preset: an Atari game, or an id that no wrapper has turned into another task."""
+        if self.as_registered:
+            return self.as_registered.preset
         if self.atari:
             return ("sticky " if self.kwargs["repeat_action_probability"] else "") + self.kwargs["game"]
         return self.creator.id if isinstance(self.creator, EnvSpec) and not self.creator.additional_wrappers else ""
@@ -106,12 +135,11 @@ class EnvSource:
         plain = inspect.isfunction(creator) and creator.__name__ != "<lambda>" and not creator.__closure__
         return (plain or isinstance(creator, type | tuple)) and self.to_data()["kwargs"] is not None
 
-    @property
-    def indexed(self) -> bool:
-        """Whether the factory is told which env it builds."""
+    def takes(self, argument: str) -> bool:
+        """Whether the factory is given `index`, or `num_envs`."""
         creator = load_from_file(*self.creator) if isinstance(self.creator, tuple) else self.creator
         factory = _load(creator.entry_point) if isinstance(creator, EnvSpec) else creator
-        return "index" in _arguments(factory, {}, 0, complete=False)[1]
+        return argument not in self.kwargs and argument in _arguments(factory, {}, 0, complete=False, num_envs=1)[1]
 
     def portable(self) -> "EnvSource":
         """With the ids that its code may ask Gymnasium for."""
@@ -122,7 +150,8 @@ class EnvSource:
         creator, kwargs, notes = self.creator, self.kwargs, self.notes
         spec = creator if isinstance(creator, EnvSpec) else None
         windows = [each for each in spec.additional_wrappers if each.name == "HumanRendering"] if spec else []
-        if windows or {**(spec.kwargs if spec else {}), **kwargs}.get("render_mode") == "human":
+        wrapped = windows or (isinstance(creator, EnvCopies) and creator.opens_window)
+        if wrapped or {**(spec.kwargs if spec else {}), **kwargs}.get("render_mode") == "human":
             kwargs, notes = {**kwargs, "render_mode": None}, [*notes, NO_WINDOWS]
         if spec and windows:
             others = tuple(each for each in spec.additional_wrappers if each not in windows)
@@ -147,21 +176,28 @@ class EnvSource:
         """What must be pickled to build it elsewhere, each with what to call it."""
         return [("the env factory", self.creator), ("env_kwargs", self.kwargs)]
 
-    def make(self, index: int = 0, seed: int | None = None) -> gym.Env[Any, Any]:
-        """A new env. `seed` is only a hint: the caller still passes it to the first `reset`."""
-        build = functools.partial(self._build, index, seed)
+    def make(self, index: int = 0, seed: int | None = None, num_envs: int | None = None) -> Any:
+        """A new env. `seed` is only a hint: the caller still passes it to the first `reset`.
+
+        `num_envs` is for a factory that takes it, which otherwise has its default, or 1.
+        """
+        build = functools.partial(self._build, index, seed, num_envs)
         return self.registrations.call(build) if self.registrations else build()
 
-    def _build(self, index: int, seed: int | None) -> gym.Env[Any, Any]:
+    def _build(self, index: int, seed: int | None, num_envs: int | None) -> Any:
         creator, kwargs = self.creator, self.kwargs
+        if (registered := self.as_registered) and kwargs.keys() - {"render_mode"}:
+            return dataclasses.replace(registered, kwargs=registered.kwargs | kwargs).make(index, seed)
         if isinstance(creator, EnvSpec):
             return AtariEnv(creator, seed, **kwargs) if self.atari else _make_spec(creator, kwargs, index)
         factory = load_from_file(*creator) if isinstance(creator, tuple) else creator
-        positional, keywords = _arguments(factory, kwargs, index)
+        positional, keywords = _arguments(factory, kwargs, index, num_envs=num_envs)
         return modernised(factory(*positional, **keywords))
 
     def to_data(self) -> dict[str, Any]:
         """Plain data, and no code: `id` or `kwargs` is None where it cannot be written down."""
+        if self.as_registered:
+            return self.as_registered.to_data() | {"copied": True}
         try:
             kwargs = to_plain(self.kwargs)
         except TypeError:
@@ -176,6 +212,7 @@ class EnvSource:
                 f"this run's env ({data['name']}) came from your code, which a run folder does not hold. "
                 "Pass it again: env=... in Python, or --env path/to/file.py:factory."
             )
+        notes = [REBUILT] if env is None and data.get("copied") else []
         env = data["id"] if env is None else env
         source = cls._identify(env, kwargs)
         # A factory of the run's name is taken to be the run's; a spec or an instance has arguments of its own.
@@ -188,23 +225,16 @@ class EnvSource:
         elif source.atari and data["atari"]:
             # Another id brings its own rules, but the policy needs the picture that it was trained on.
             kwargs = {name: data["kwargs"][name] for name in ("rows", "shrink")} | (kwargs or {})
-        return cls.of(env, kwargs)
+        else:
+            return source.checked()
+        return dataclasses.replace(source := cls.of(env, kwargs), notes=[*source.notes, *notes])
 
 
-def _spec_of_instance(env: Any) -> EnvSpec:
-    spec = getattr(env, "spec", None)
-    if isinstance(env, gym.vector.VectorEnv) or hasattr(env, "num_envs"):
-        raise ConfigError("env is a vector env. Pass one env's id or factory: envs_per_worker does the batching.")
-    if not isinstance(spec, EnvSpec):
-        cause = "has no spec to rebuild it from"
-    elif unrecorded := [wrapper.name for wrapper in spec.additional_wrappers if wrapper.kwargs is None]:
-        cause = f"has a wrapper, {unrecorded[0]}, whose arguments its spec does not record"
-    else:
-        return spec
-    raise ConfigError(
-        f"each worker builds its own env, and this live {type(env).__name__} {cause}. "
-        f"Pass a function that builds it: lambda: {type(env).__name__}(...)."
-    )
+def _usable_spec(env: Any) -> EnvSpec | None:
+    """One that records the arguments of every wrapper."""
+    spec = getattr(env, "spec", None) if kind_of(env) == "single" else None
+    usable = isinstance(spec, EnvSpec) and all(wrapper.kwargs is not None for wrapper in spec.additional_wrappers)
+    return spec if usable else None
 
 
 def _make_spec(spec: EnvSpec, kwargs: dict[str, Any], index: int) -> Any:
@@ -232,9 +262,9 @@ def _load(entry_point: Any) -> Any:
 
 
 def _arguments(
-    factory: Callable[..., Any], kwargs: dict[str, Any], index: int, complete: bool = True
+    factory: Callable[..., Any], kwargs: dict[str, Any], index: int, complete: bool = True, num_envs: int | None = None
 ) -> tuple[list[Any], dict[str, Any]]:
-    """What to call `factory` with: `kwargs`, or one dict of them as its `config`; and `index` if it takes one."""
+    """What to call `factory` with: `kwargs`, or one dict of them as its `config`; `index` and `num_envs` too."""
     try:
         signature = user_code.signature(factory.__init__ if isinstance(factory, type) else factory)  # type: ignore[misc]
     except (TypeError, ValueError):
@@ -248,6 +278,8 @@ def _arguments(
         keywords[config] = {name: value for name, value in kwargs.items() if name not in named}
     if "index" in named:
         keywords.setdefault("index", index)
+    if "num_envs" in named and (num_envs or named["num_envs"].default is inspect.Parameter.empty):
+        keywords.setdefault("num_envs", num_envs or 1)
     title = getattr(factory, "__name__", "the env factory")
     if not any(p.kind is p.VAR_KEYWORD for p in parameters):
         for name in keywords.keys() - named.keys():

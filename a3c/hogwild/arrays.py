@@ -101,3 +101,27 @@ class SharedRings:
         fence()
         whole = (before > 0) & (before == self._versions.array[places])
         return rows if whole.all() else rows[whole]
+
+
+class Mailbox:
+    """One numbered message, which its writer replaces only when every reader has answered it."""
+
+    SIZE = 2**15
+
+    def __init__(self) -> None:
+        self._shared = SharedArray((2 + self.SIZE // 8,), np.int64)  # the number, the length, and the bytes
+
+    @property
+    def number(self) -> int:
+        return self._shared.array.item(0)
+
+    def post(self, number: int, content: bytes) -> None:
+        array = self._shared.array
+        array[1], array[2:].view(np.uint8)[: len(content)] = len(content), np.frombuffer(content, np.uint8)
+        fence()
+        array[0] = number
+
+    def read(self) -> tuple[int, bytes]:
+        array, number = self._shared.array, self.number
+        fence()
+        return number, array[2:].view(np.uint8)[: array[1]].tobytes()

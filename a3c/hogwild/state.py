@@ -1,13 +1,13 @@
 """All that a run shares: its counters, heartbeats and phase, beside the weights, statistics and replay."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from a3c.hogwild.arrays import SharedArray, SharedRings
+from a3c.hogwild.arrays import Mailbox, SharedArray, SharedRings
 from a3c.hogwild.moments import SharedMoments
 from a3c.hogwild.store import ParameterStore
 
@@ -57,3 +57,4 @@ class SharedState:
     moments: SharedMoments
     counters: Counters
     replay: SharedRings | None
+    mailbox: Mailbox = field(default_factory=Mailbox)  # for `call_envs`

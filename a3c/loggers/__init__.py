@@ -50,6 +50,7 @@ class Progress:
     restarts: int = 0
     seconds_left: float | None = None  # to the nearest limit; a target may end the run sooner
     _stop: Callable[[], None] = field(default=lambda: None, repr=False, compare=False)
+    _call: Callable[..., object] = field(default=lambda *_, **__: None, repr=False, compare=False)
 
     @property
     def mean_return(self) -> float | None:
@@ -59,3 +60,7 @@ class Progress:
     def request_stop(self) -> None:
         """Ends the run soon, with `stop_reason` "stopped"."""
         self._stop()
+
+    def call_envs(self, name: str, /, *args: Any, **kwargs: Any) -> None:
+        """As `Trainer.call_envs`, but it does nothing once the run is ending."""
+        self._call(name, *args, **kwargs)

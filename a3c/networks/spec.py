@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from a3c.config.algorithms import ALGORITHMS, Algorithm
+from a3c.config.algorithms import Algorithm
 from a3c.config.base import require_code
-from a3c.config.defaults import FORMERLY
+from a3c.config.defaults import stored_algorithm
 from a3c.config.run import Network
 from a3c.envs.actions import ActionCodec
 from a3c.envs.observations import observation_parts
@@ -66,10 +66,9 @@ class ModelSpec:
         """`code` is the `encoder` and the `module`, as the user has given them again."""
         for kind, given in code.items():
             require_code(kind, data["network"].get(kind), given)
-        algorithm = dict(data["algorithm"])
         return cls(
             EnvInterface(**data["interface"]),
-            ALGORITHMS[algorithm.pop("name")].from_data(algorithm).filled(FORMERLY),
+            stored_algorithm(data["algorithm"]),
             Network.from_data(data["network"] | code),
             data["convolutions"],
         )

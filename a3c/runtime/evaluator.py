@@ -9,7 +9,7 @@ import torch
 from a3c.config.machine import usable_cores
 from a3c.envs.atari import covering_seed
 from a3c.envs.episodes import Evaluation, Observer, play
-from a3c.envs.handle import EnvHandle
+from a3c.envs.opening import open_handle
 from a3c.hogwild.state import BEAT, PLAYED, STEPS, Phase, SharedState
 from a3c.policy import Policy
 from a3c.runtime import process_state
@@ -47,7 +47,7 @@ class Evaluator(Observer):
         self._seed = run.seed % 2**30 + 1_000_000
         if plan.eval_source.atari:
             self._seed = covering_seed(self._seed)
-        self._handle = EnvHandle(plan.eval_source, plan.envs, self._seed)
+        self._handle = open_handle(plan.eval_source, plan.envs, self._seed)
         self._clock = Clock()
         self._run_began = self._clock.now() - trained
         self._duty = MACHINE_SHARE * min(usable_cores(), plan.evaluator)  # other runs may have the other cores
@@ -126,7 +126,7 @@ class Evaluator(Observer):
         together = self._phase == Phase.LAST_EVALUATION and source.atari and run.eval_episodes <= _MOST_TOGETHER
         with contextlib.ExitStack() as stack:
             for episode in range(1, run.eval_episodes if together else 1):
-                handles.append(EnvHandle(source, self._handle.index, self._seed + episode))
+                handles.append(open_handle(source, self._handle.index, self._seed + episode))
                 stack.callback(handles[-1].env.close)
                 self._row[BEAT] += 1
             return play(

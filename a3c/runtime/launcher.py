@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from a3c.errors import ConfigError
 
 if TYPE_CHECKING:  # a child imports Gymnasium later, and faster, with the collector paused
+    from a3c.envs.compatibility import Kind
     from a3c.envs.spaces import EnvInterface
 
 
@@ -51,6 +52,8 @@ class Ready(NamedTuple):
 class Probed(NamedTuple):
     interface: "EnvInterface"
     notes: list[str]
+    kind: "Kind"
+    rows: int  # of a batch, that one env fills
     one_object: bool  # whether the factory returns the same env each time
     modules: list[str]  # the user's own, and those of the env's classes
     variables: dict[str, tuple[str, str]]  # of those, as text: after the env was built, and before
@@ -72,6 +75,13 @@ class Note(NamedTuple):
     text: str  # for the user
 
 
+class Called(NamedTuple):
+    """The answer to a call of the worker's envs."""
+
+    number: int
+    fault: str | None
+
+
 class Finished(NamedTuple):
     """The child has done its work and closed its envs."""
 
@@ -86,7 +96,7 @@ class Failed(NamedTuple):
     lost: bool = False  # with its node of a cluster, which is no fault of the run's
 
 
-Message = Episode | Metrics | Ready | Probed | Evaluated | Note | Finished | Failed
+Message = Episode | Metrics | Ready | Probed | Evaluated | Note | Called | Finished | Failed
 
 
 MOST_WAITING_MESSAGES = 50_000

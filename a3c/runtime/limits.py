@@ -62,7 +62,7 @@ def check_resources(plan: Plan, model: Model | None = None) -> None:
     an_env = (
         2 * sample * (plan.agent.rollout_length + 1) + _NOISE_BYTES * codec.reals + _EMULATOR_BYTES * plan.source.atari
     )
-    private = workers * (2 * weights + run.envs_per_worker * an_env)
+    private = workers * (2 * weights + plan.rows * an_env)
     private += plan.learners * (2 * weights + 4 * sample * plan.agent.batch_size)
     need = shared + private + children * _PROCESS_BYTES + contexts * _CUDA_BYTES
     remedy = (

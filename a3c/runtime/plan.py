@@ -8,6 +8,7 @@ import numpy as np
 
 from a3c.agents.base import Agent, agent_of
 from a3c.config.run import Run
+from a3c.envs.compatibility import Kind
 from a3c.envs.source import EnvSource
 from a3c.networks.spec import ModelSpec
 from a3c.runtime.launcher import Traits
@@ -23,6 +24,8 @@ class Plan:
     eval_source: EnvSource
     traits: Traits
     cores: int  # that workers may use, here or on a cluster
+    kind: Kind = "single"
+    agents: int = 1  # the most that play in one env
     first_step: int = 0  # where this run, or this resume of it, began
     replay_rows: int = 0  # that a resume brought back
 
@@ -45,6 +48,11 @@ class Plan:
     @property
     def envs(self) -> int:
         return self.workers * self.run.envs_per_worker
+
+    @property
+    def rows(self) -> int:
+        """Of a worker's batch."""
+        return self.run.envs_per_worker * self.agents
 
     def device(self, slot: int) -> str:
         """Of a worker or a learner, as its own process calls it."""

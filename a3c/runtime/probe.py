@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from a3c.envs.compatibility import OLD_API_NOTE, layers
 from a3c.envs.episodes import Observer, RandomPlayer, play
-from a3c.envs.handle import EnvHandle
+from a3c.envs.opening import open_handle
 from a3c.envs.source import NO_WINDOWS, EnvSource
 from a3c.errors import ConfigError, WorkerError
 from a3c.runtime.launcher import Failed, Finished, Launcher, Outbox, Probed
@@ -21,9 +21,9 @@ _TRIAL_STEPS, _TRIAL_SECONDS = 20, 1.0
 class _Probe(Observer):
     """It builds the env, resets it and closes it. An env that only the evaluator has is also played for a moment."""
 
-    def __init__(self, source: EnvSource, index: int, shared: None, outbox: Outbox) -> None:
+    def __init__(self, source: EnvSource, index: int, num_envs: int | None, shared: None, outbox: Outbox) -> None:
         before = module_variables(own_modules())
-        handle = EnvHandle(source, index, 0)
+        handle = open_handle(source, index, 0, num_envs)
         with contextlib.closing(handle.env):
             interface = handle.interface()  # an unusable space is the first thing to tell
             if index:
@@ -35,10 +35,10 @@ class _Probe(Observer):
         notes = [OLD_API_NOTE] * handle.old_api + [NO_WINDOWS] * handle.kept_from_window
         modules = [*own_modules(), *(type(layer).__module__ for layer in handle.layers)]
         variables = {name: (value, before.get(name, value)) for name, value in module_variables(modules).items()}
-        innermost = handle.layers[-1]
+        innermost, size = handle.layers[-1], (handle.kind, handle.rows)
         built = weakref.ref(innermost) if hasattr(innermost, "__weakref__") else lambda: None
         del handle, innermost
-        outbox.send(Probed(interface, notes, _returns_one_object(source, built), modules, variables))
+        outbox.send(Probed(interface, notes, *size, _returns_one_object(source, built), modules, variables))
 
     def interrupts(self) -> bool:
         return time.monotonic() > self._deadline
@@ -52,9 +52,9 @@ class _Probe(Observer):
 
 def _returns_one_object(source: EnvSource, built: Callable[[], object]) -> bool:
     """The factory is called again only if something still holds its first env."""
-    if built() is not None and not source.indexed:
+    if built() is not None and not source.takes("index"):
         gc.collect()
-    if built() is None or source.indexed:
+    if built() is None or source.takes("index"):
         return False
     with contextlib.closing(source.make()) as again:
         return layers(again)[-1] is built()
@@ -76,12 +76,17 @@ def lost_changes(probed: Probed) -> list[str]:
 
 
 def run_probe(
-    launcher: Launcher, source: EnvSource, index: int, timeout: float, meanwhile: Callable[[], object] = lambda: None
+    launcher: Launcher,
+    source: EnvSource,
+    index: int,
+    num_envs: int | None,
+    timeout: float,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Probed:
     """The env is closed, and its process gone, on return: a worker can take the same index."""
     name = "eval_env" if index else "env"
     with contextlib.closing(launcher):
-        launcher.launch(0, functools.partial(_Probe, source, index), None)
+        launcher.launch(0, functools.partial(_Probe, source, index, num_envs), None)
         meanwhile()
         deadline, found = time.monotonic() + timeout, None
         while time.monotonic() < deadline:

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 import a3c
-from a3c.config.base import code_name
+from a3c.config.base import code_name, to_plain
+from a3c.config.defaults import stored_algorithm
 from a3c.config.run import Run
 from a3c.envs.spaces import EnvInterface
 from a3c.errors import ConfigError
@@ -156,8 +157,9 @@ def _config(setup: Setup) -> dict[str, Any]:
     versions = {"a3c": a3c.__version__, "python": platform.python_version()}
     versions |= {name: importlib.metadata.version(name) for name in ("torch", "gymnasium", "ale-py", "numpy")}
     eval_env = None if plan.eval_source is plan.source else plan.eval_source.to_data()
-    if run.eval_every is None and (setup.folder.path / "config.json").exists():
-        eval_env = setup.folder.read_config().get("eval_env")  # for a later resume that evaluates again
+    stored = setup.folder.read_config() if (setup.folder.path / "config.json").exists() else None
+    if run.eval_every is None and stored:
+        eval_env = stored.get("eval_env")  # for a later resume that evaluates again
     settings = {name: value for name, value in run.values().items() if name not in _NOT_IN_RUN_SECTION}
     return {
         "format": FORMAT,
@@ -166,4 +168,15 @@ def _config(setup: Setup) -> dict[str, Any]:
         "eval_env": eval_env,
         "run": settings,
         "model": plan.spec.to_data() | ({"worker": code_name(run.worker)} if run.worker else {}),
+        "changes": [*stored.get("changes", ()), *_changes(stored, plan)] if stored else [],
     }
+
+
+def _changes(stored: dict[str, Any], plan: Plan) -> list[dict[str, Any]]:
+    """The algorithm's settings that this resume changes."""
+    before = stored_algorithm(stored["model"]["algorithm"]).values()
+    return [
+        {"step": plan.first_step, "setting": name, "from": to_plain(before[name]), "to": to_plain(value)}
+        for name, value in plan.spec.algorithm.values().items()
+        if value != before[name]
+    ]

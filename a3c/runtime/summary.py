@@ -33,12 +33,14 @@ def advice(plan: Plan, spent: Metrics) -> str | None:
         return "Workers waited for the logs to be written: put run_dir on a faster disk."
     # Idle cores alone prove nothing: other programs may have taken them.
     if spent.seconds["env"] > 0.75 * seconds and busy_cores < 0.5 * min(cores, run.workers):
+        if plan.kind != "single":
+            return "The envs mostly wait: raise workers to overlap more of them."
         if run.env_threads or run.envs_per_worker == 1:
             return "The envs mostly wait: with env_threads=True, raise envs_per_worker to overlap more of them."
         return "The envs mostly wait, one after another: env_threads=True overlaps their waits."
     if plan.evaluator < cores:
         return f"Only {plan.evaluator} of {cores} cores had a worker: raise workers."
-    if shares["acting"] > 0.4 and run.envs_per_worker < 8:
+    if shares["acting"] > 0.4 and plan.rows < 8:
         return "Acting on small batches took much of the time: raise envs_per_worker."
     return None
 

@@ -1,6 +1,7 @@
 """The loop in the caller's process that watches the children and keeps the records."""
 
 import contextlib
+import dataclasses
 import functools
 import threading
 import time
@@ -10,10 +11,13 @@ from typing import Any
 
 from a3c.files import duration
 from a3c.hogwild.state import PLAYED, STEPS, UPDATES, Phase
+from a3c.loggers import Progress
 from a3c.runtime.best import BestSnapshot
+from a3c.runtime.calls import EnvCalls
 from a3c.runtime.clock import Clock
 from a3c.runtime.evaluator import Evaluator, last_evaluation_seconds
 from a3c.runtime.launcher import (
+    Called,
     Episode,
     Evaluated,
     Failed,
@@ -60,6 +64,7 @@ class Supervisor:
         self._stats = RunStats(setup.plan, self._counters, setup.training, self._clock)
         self._best = BestSnapshot(setup.plan, setup.best, self.snapshot)
         self._launcher = launcher
+        self.calls = EnvCalls(setup.shared.mailbox, setup.plan.workers, setup.training.get("env_calls", ()))
         self._pool = WorkerPool(setup.plan, setup.shared, launcher, self._task)
         self._recorder = Recorder(setup)
         self._snapshot_lock = threading.Lock()
@@ -72,7 +77,7 @@ class Supervisor:
         self.reason = ""
         self.checkpoint: Path | None = None  # which holds the policy, once the run has ended
         self.error: BaseException | None = None
-        self.progress = self._stats.progress(self.request_stop)
+        self.progress = self._progress()
 
     def request_stop(self, reason: str = "stopped") -> None:
         """Safe from any thread, and from a signal handler."""
@@ -114,7 +119,7 @@ class Supervisor:
     def _task(self, slot: int, life: int) -> TaskFactory:
         if slot == self.plan.evaluator:
             return functools.partial(Evaluator, self.plan, life, self._best.judge(), self._stats.seconds())
-        return functools.partial(TrainingTask, self.plan, slot, life)
+        return functools.partial(TrainingTask, self.plan, slot, life, calls=self.calls.launching(slot))
 
     def _each_of(self, *stages: Callable[[], None]) -> None:
         """A stage runs even if the one before has failed."""
@@ -183,6 +188,7 @@ class Supervisor:
         if self._pool.ever_launched(0):
             self._ensure_evaluator()
             self._see_off(list(range(self.plan.evaluator)))
+        self.calls.settle()
 
     def _save_all(self) -> None:
         if self._pool.ever_launched(0):
@@ -266,10 +272,13 @@ class Supervisor:
         if self._showing.due():
             self._show()
 
+    def _progress(self) -> Progress:
+        return dataclasses.replace(self._stats.progress(self.request_stop), _call=self.calls.call)
+
     def _show(self) -> None:
         for warning in list(self._recorder.warnings):
             self._note(warning)
-        self.progress = self._stats.progress(self.request_stop)
+        self.progress = self._progress()
         self._recorder.show(self.progress, on_screen=not self._clock.on_tick)
 
     def _handle(self, slot: int, message: Message) -> None:
@@ -292,6 +301,8 @@ class Supervisor:
                     self._note(note)
             case Note():
                 self._note(message.text)
+            case Called():
+                self.calls.answered(slot, message)
             case Finished():
                 pool.finished(slot)
             case Failed():
@@ -319,7 +330,7 @@ class Supervisor:
             self._recorder.say(f"{account}; restarted.")
 
     def _save(self, last: bool) -> None:
-        state = self._stats.state()
+        state = self._stats.state() | {"env_calls": list(self.calls.history.calls)}
         self._recorder.save_latest(lambda: self._setup.with_training(self.snapshot(), state), last)
 
     def _save_replay(self, last: bool) -> None:
@@ -339,6 +350,7 @@ class Supervisor:
         )
 
     def _close_records(self) -> None:
+        self.calls.close()
         stats, run = self._stats, self._setup.run
         reason = "error" if self.error else self.reason
         if reason not in ("error", "interrupted") and not stats.episodes:

@@ -11,9 +11,10 @@ from a3c.agents.base import Context
 from a3c.config.run import ACTIVITIES, Activity
 from a3c.data.actor import Actor
 from a3c.data.statistics import NormalizerUpdater
-from a3c.envs.batch import batch_class
+from a3c.envs.opening import open_batch
 from a3c.hogwild.state import BEAT, EPISODES, STEPS, UPDATES, Counters, Phase, SharedState
 from a3c.runtime import process_state
+from a3c.runtime.calls import NO_CALLS, CallTaker, History
 from a3c.runtime.launcher import Episode, Metrics, Note, Outbox, Ready
 from a3c.runtime.plan import Plan
 
@@ -21,13 +22,15 @@ from a3c.runtime.plan import Plan
 class TrainingTask:
     """It builds a private model and the envs, and takes the turns of the agent's loop."""
 
-    def __init__(self, plan: Plan, slot: int, life: int, shared: SharedState, outbox: Outbox) -> None:
+    def __init__(
+        self, plan: Plan, slot: int, life: int, shared: SharedState, outbox: Outbox, calls: History = NO_CALLS
+    ) -> None:
         run, agent, device = plan.run, plan.agent, torch.device(plan.device(slot))
         for_process, for_loop, for_envs = plan.seeds(slot, life).spawn(3)
         process_state.prepare(for_process, device)
         self._reporter = reporter = Reporter(plan, slot, shared.counters, outbox)
         random, model = np.random.default_rng(for_loop), agent.model().to(device)
-        sizes = plan.workers, plan.envs, plan.first_step, plan.replay_rows, plan.traits.slack
+        sizes = plan.workers, plan.workers * plan.rows, plan.first_step, plan.replay_rows, plan.traits.slack
         context = Context(shared, slot, reporter, random, device, *sizes)
         with contextlib.ExitStack() as held:
             if slot < plan.workers:
@@ -35,14 +38,15 @@ class TrainingTask:
                 indices = range(slot * run.envs_per_worker, (slot + 1) * run.envs_per_worker)
                 # 31 bits, because simulators often pass their seed on as a C int.
                 seeds = dict(zip(indices, (for_envs.generate_state(len(indices)) >> 1).tolist(), strict=True))
-                batch = batch_class(plan.source, run.env_threads, run.network.image_layout)
-                envs = batch(plan.source, preprocessor.timestep(len(seeds)), seeds, run.info_keys, reporter.beat)
+                timestep = preprocessor.timestep(plan.rows)
+                envs = open_batch(plan.source, plan.kind, timestep, seeds, run, plan.traits.repeatable, reporter.beat)
                 held.callback(envs.close)
+                taker, rows = CallTaker(envs, calls, shared.mailbox, outbox), range(indices[0], indices[0] + plan.rows)
                 updater = NormalizerUpdater(
-                    preprocessor.normalizer, shared.moments, slot, indices, agent.config.gamma, reporter.note
+                    preprocessor.normalizer, shared.moments, slot, rows, agent.config.gamma, reporter.note
                 )
                 held.callback(updater.report_outliers)
-                actor = Actor(envs, preprocessor, updater, reporter, agent.config, random, device)
+                actor = Actor(envs, preprocessor, updater, reporter, agent.config, random, device, taker.attend)
                 self.loop = agent.worker_loop(context, model, actor)
             else:
                 self.loop = agent.learner_loop(context, model)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from clusters import two_nodes
-from fakes import Dial, Exclusive, Faulty, Sleepy
+from fakes import Dial, Exclusive, Faulty, Levels, Sleepy
 from own_code import Net
 from support import QUICK, all_finite, checkpoint, column, read_json, train_inline, wait_until
 
@@ -75,6 +75,14 @@ def test_a_run_counts_evaluates_closes_its_envs_and_resumes(back_end):
     for name, most in (("step", more.steps), ("seconds", more.seconds)):
         logged = column(more.run_dir, name)
         assert logged == sorted(logged) and 0 <= logged[0] < logged[-1] <= most + 0.001
+
+
+@pytest.mark.slow
+def test_a_call_reaches_the_envs(back_end):
+    def curriculum(progress):
+        progress.call_envs("set_level", 3)
+
+    assert a3c.train(Levels, callbacks=[curriculum], target_return=30, seconds=60, **back_end).stop_reason == "target"
 
 
 class Belated(Dial):

@@ -9,10 +9,11 @@ from support import bare_worker, collect
 
 import a3c
 from a3c.envs.actions import ActionCodec
-from a3c.envs.batch import AtariBatch, EnvBatch, ThreadedBatch
+from a3c.envs.batch import AtariBatch, EnvBatch
 from a3c.envs.handle import EnvHandle
 from a3c.envs.observations import TimeStep, observation_parts
 from a3c.envs.source import EnvSource
+from a3c.envs.threads import ThreadedBatch
 from a3c.runtime.launcher import Episode
 
 

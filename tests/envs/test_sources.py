@@ -81,16 +81,8 @@ def test_specs_and_instances_keep_their_arguments_and_wrappers():
     for env in (live, live.spec):
         assert set(column(train_inline(env, steps=200).run_dir, "return")) == {15}
     plain = train_inline(gym.make("CartPole-v1", sutton_barto_reward=True), steps=600)
-    assert a3c.evaluate(a3c.load(plain.run_dir), episodes=1).returns == [-1]
-
-
-def test_an_instance_that_cannot_be_rebuilt_is_refused_with_the_remedy():
-    class Unrecorded(gym.Wrapper):
-        pass
-
-    for env, cause in ((Clock(), "no spec"), (Unrecorded(gym.make("CartPole-v1")), "Unrecorded")):
-        with pytest.raises(a3c.ConfigError, match=f"{cause}.*lambda"):
-            a3c.train(env)
+    with pytest.warns(UserWarning, match="built from its id"):
+        assert a3c.evaluate(a3c.load(plain.run_dir), episodes=1).returns == [-1]
 
 
 @pytest.mark.slow

@@ -39,6 +39,7 @@ class ServerUpdate(NamedTuple):
     weights: dict[str, NDArray[Any]]  # some of `ParameterStore.arrays()`, or none
     moments: NDArray[Any] | None  # everyone else's
     accept: bool  # whether the supervisor has room for messages
+    mail: tuple[int, bytes] | None  # the mailbox, if it has changed
 
 
 _REFRESH_SECONDS = 1.0  # a worker with slow envs gets new weights this often, so that its next pull is fresh
@@ -59,7 +60,7 @@ class ParameterServer:
         self._first_part = next(iter(self._arrays))
         self._version, self._sent_at = -1, 0.0
         self._pushed, self._moments_changed = False, True
-        self._lag_on_the_way = 0
+        self._lag_on_the_way = self._mailed = 0
 
     def reply(self, accept: bool) -> ServerUpdate:
         shared, version, weights = self._shared, self._shared.store.version, {}
@@ -74,7 +75,9 @@ class ParameterServer:
             self._version, self._sent_at = version, time.monotonic()
         moments = shared.moments.merged(without=self._slot) if self._moments_changed else None
         self._pushed = self._moments_changed = False
-        return ServerUpdate(shared.counters.rows.copy(), version, weights, moments, accept)
+        mail = shared.mailbox.read() if shared.mailbox.number != self._mailed else None
+        self._mailed = mail[0] if mail else self._mailed
+        return ServerUpdate(shared.counters.rows.copy(), version, weights, moments, accept, mail)
 
     def enter(self, update: WorkerUpdate) -> list[Message]:
         """Returns the update's messages, with their times on this machine's clock."""

@@ -104,6 +104,8 @@ class Replica:
         rows[:slot], rows[slot + 1 :] = reply.counters[:slot], reply.counters[slot + 1 :]
         if reply.moments is not None:
             self.shared.moments.write(self._others, reply.moments)
+        if reply.mail:
+            self.shared.mailbox.post(*reply.mail)
         self.store.receive(reply.version, reply.weights)
 
     def new_moments(self) -> NDArray[Any] | None:

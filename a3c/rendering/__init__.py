@@ -1,9 +1,8 @@
-"""`a3c play`: a policy's episodes in a window or a video."""
+"""`a3c.play`: a policy's episodes in a window or a video."""
 
 import contextlib
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import cv2
@@ -11,11 +10,14 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from a3c.cli.screens import Gif, Mp4, Window
 from a3c.config.base import setting
-from a3c.envs.episodes import Evaluation, Observer, play
+from a3c.envs.episodes import Evaluation, Observer
+from a3c.envs.episodes import play as play_episodes
+from a3c.envs.handle import EnvHandle
 from a3c.errors import ConfigError, require_extra
-from a3c.policy import Episodes, Policy, open_env
+from a3c.files import output_path
+from a3c.policy import Episodes, Policy, as_policy, open_env
+from a3c.rendering.screens import Gif, Mp4, Window
 
 _USUAL_FPS = 30
 
@@ -25,9 +27,27 @@ class Show(Episodes):
     fps: float | None = setting("", least=0.1, most=1000)
 
 
-def watch(
-    policy: Policy, env: Any, env_kwargs: dict[str, Any] | None, show: Show, greedy: bool, video: Path | None
+def play(
+    policy: Policy | str | os.PathLike[str],
+    env: Any = None,
+    episodes: int = 1,
+    seed: int = 0,
+    *,
+    video: str | os.PathLike[str] | None = None,
+    fps: float | None = None,
+    greedy: bool = True,
+    env_kwargs: dict[str, Any] | None = None,
+    max_steps: int | None = None,
 ) -> Evaluation:
+    """As `evaluate`, in a window.
+
+    Args:
+        video: a .gif or an .mp4 to write, in place of the window.
+        fps: steps shown a second; by default, the env's own pace.
+    """
+    show = Show(episodes=episodes, seed=seed, max_steps=max_steps, fps=fps)
+    video = None if video is None else output_path(video, "video", (".gif", ".mp4"))
+    policy = as_policy(policy, "play")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # envs that draw with pygame would start its sound too
     if video is None:
@@ -35,15 +55,15 @@ def watch(
     source = policy._env_source(env, env_kwargs).rendering()
     handle = open_env(policy, source, show.seed)
     with contextlib.closing(handle.env):
-        fps = show.fps or handle.env.metadata.get("render_fps") or _USUAL_FPS
+        fps = show.fps or getattr(handle.env, "metadata", {}).get("render_fps") or _USUAL_FPS
         screen = (
             (Gif if video.suffix.lower() == ".gif" else Mp4)(video, fps)
             if video
             else Window(f"a3c: {source.name}", fps)
         )
         with contextlib.closing(screen):
-            camera = _Camera(handle.env, screen)
-            report = play(
+            camera = _Camera(handle, screen)
+            report = play_episodes(
                 policy, [handle], show.episodes, show.seed, greedy=greedy, max_steps=show.max_steps, observer=camera
             )
             screen.finish()
@@ -53,7 +73,7 @@ def watch(
 class _Camera(Observer):
     """An env's pictures as RGB bytes, all of the first one's size."""
 
-    def __init__(self, env: gym.Env[Any, Any], screen: Gif | Mp4 | Window) -> None:
+    def __init__(self, env: EnvHandle, screen: Gif | Mp4 | Window) -> None:
         self._env, self._screen = env, screen
         self._size: tuple[int, ...] | None = None
 

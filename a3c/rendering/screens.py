@@ -1,4 +1,4 @@
-"""Where `a3c play` puts its frames: a GIF, an MP4 file or a window."""
+"""Where `a3c.play` puts its frames: a GIF, an MP4 file or a window."""
 
 import os
 import shutil
@@ -30,7 +30,7 @@ class Gif:
         if self._starts and start - self._starts[-1] < _LEAST_GIF_HUNDREDTHS:
             return
         if len(self._frames) * frame.size // 3 > _MOST_GIF_BYTES:
-            raise ConfigError("this GIF would need over 1 GB of memory. Write an .mp4, or give --max-steps.")
+            raise ConfigError("this GIF would need over 1 GB of memory. Write an .mp4, or give max_steps.")
         picture = Image.fromarray(frame)
         few_colours = picture.getcolors(256)  # the median cut keeps those exactly, but is slow for many
         self._frames.append(picture.quantize(method=Image.Quantize(0 if few_colours else 2)))
@@ -90,7 +90,7 @@ class Window:
         except pygame.error:
             unseen = True
         if unseen:
-            raise ConfigError("there is no display to open a window on. Write a file instead: --video game.gif")
+            raise ConfigError("there is no display to open a window on. Write a video instead, such as game.gif.")
         self._title, self._fps, self._clock = title, fps, pygame.time.Clock()
         self._screen: pygame.Surface | None = None
         self.closed = False
