@@ -35,7 +35,7 @@ def _compare_updates(seeds: tuple[int, ...]) -> bool:
     return measure.verdict(f"sac updates {ratio:.2f} times as fast (at least 2)", ratio >= 2)
 
 
-def main(comparisons: tuple[str, ...] = (*_PAIRS, "updates"), seeds: tuple[int, ...] = (201, 202, 203)) -> None:
+def main(comparisons: tuple[str, ...] = (*_PAIRS, "updates"), seeds: tuple[int, ...] = (211, 212, 213)) -> None:
     results = []
     with measure.scratch():
         for name in comparisons:
