@@ -21,12 +21,12 @@ class VectorHandle(EnvHandle):
     kind = "vector"
 
     def __init__(self, source: EnvSource, index: int, seed: int | None, env: Any) -> None:
+        innermost = layers(env)[-1]
+        self._remote = isinstance(innermost, gym.vector.AsyncVectorEnv)
+        self._envs = [layers(each) for each in getattr(innermost, "envs", ())]
         super().__init__(source, index, seed, env)
         self.rows, self.mode = int(env.num_envs), _autoreset_mode(self.layers)
         self.observations: Any = None
-        innermost = self.layers[-1]
-        self._remote = isinstance(innermost, gym.vector.AsyncVectorEnv)
-        self._envs = [layers(each) for each in innermost.envs] if hasattr(innermost, "envs") else []
         self._masks: Callable[[], Any] | None = None
 
     def reset(self, seed: int | None = None) -> Any:
@@ -66,7 +66,7 @@ class VectorHandle(EnvHandle):
         return self.env.single_observation_space, self.env.single_action_space
 
     def _members(self) -> list[Any]:
-        return [*self.layers, *(layer for env in getattr(self.layers[-1], "envs", ()) for layer in layers(env))]
+        return [*self.layers, *(layer for env in self._envs for layer in env)]
 
     def _owner(self, name: str) -> Any:
         return next((layer for layer in self.layers if hasattr(layer, name)), None)
@@ -76,7 +76,8 @@ class VectorHandle(EnvHandle):
             return all(self.layers[-1].call("has_wrapper_attr", name))
         return bool(self._envs) and any(hasattr(layer, name) for layer in self._envs[0])
 
-    def _mask_method(self, name: str = "action_masks") -> Callable[[], Any] | None:
+    def _mask_method(self) -> Callable[[], Any] | None:
+        name = "action_masks"
         if (owner := self._owner(name)) is not None:
             return lambda: np.asarray(masks() if callable(masks := getattr(owner, name)) else masks)
         return (lambda: list(self.layers[-1].call(name))) if self._in_each(name) else None

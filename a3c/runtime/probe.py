@@ -52,9 +52,10 @@ class _Probe(Observer):
 
 def _returns_one_object(source: EnvSource, built: Callable[[], object]) -> bool:
     """The factory is called again only if something still holds its first env."""
-    if built() is not None and not source.takes("index"):
-        gc.collect()
     if built() is None or source.takes("index"):
+        return False
+    gc.collect()
+    if built() is None:
         return False
     with contextlib.closing(source.make()) as again:
         return layers(again)[-1] is built()

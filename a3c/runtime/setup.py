@@ -111,7 +111,7 @@ def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None) -> Setup:
             notes.append(
                 f"The best score so far may be from another env, so it does not count. Its snapshot is now {kept.name}."
             )
-        folder.write_json("config.json", _config(setup))
+        folder.write_json("config.json", _config(setup, stored))
         if not saved:
             checkpoints.write(
                 folder.latest, checkpoints.serialise(setup.with_training(first._checkpoint(0), {"log_rows": {}}))
@@ -152,12 +152,12 @@ def _saved_run(folder: RunFolder, spec: ModelSpec) -> Checkpoint | None:
     return saved
 
 
-def _config(setup: Setup) -> dict[str, Any]:
+def _config(setup: Setup, stored: dict[str, Any] | None) -> dict[str, Any]:
+    """`stored` is that of the run which is resumed."""
     run, plan = setup.run, setup.plan
     versions = {"a3c": a3c.__version__, "python": platform.python_version()}
     versions |= {name: importlib.metadata.version(name) for name in ("torch", "gymnasium", "ale-py", "numpy")}
     eval_env = None if plan.eval_source is plan.source else plan.eval_source.to_data()
-    stored = setup.folder.read_config() if (setup.folder.path / "config.json").exists() else None
     if run.eval_every is None and stored:
         eval_env = stored.get("eval_env")  # for a later resume that evaluates again
     settings = {name: value for name, value in run.values().items() if name not in _NOT_IN_RUN_SECTION}
