@@ -78,7 +78,7 @@ def _agents(seeds: tuple[int, ...]) -> list[bool]:
 _PARTS = {"vector": _vector, "waits": _waits, "agents": _agents}
 
 
-def main(parts: tuple[str, ...] = tuple(_PARTS), seeds: tuple[int, ...] = (944, 945, 946)) -> None:
+def main(parts: tuple[str, ...] = tuple(_PARTS), seeds: tuple[int, ...] = (948, 949, 950)) -> None:
     with measure.scratch():
         results = [met for part in parts for met in _PARTS[part](seeds)]
     sys.exit(not all(results))

@@ -32,7 +32,7 @@ TASKS = {
 }
 
 
-def main(tasks: tuple[str, ...] = tuple(TASKS), seeds: tuple[int, ...] = (111, 112, 113)) -> None:
+def main(tasks: tuple[str, ...] = tuple(TASKS), seeds: tuple[int, ...] = (114, 115, 116)) -> None:
     results = []
     with measure.scratch(), server(delay=0) as port:
         for name in tasks:

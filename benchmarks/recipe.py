@@ -77,7 +77,7 @@ _PARTS = {"ablations": _ablations, "identities": _identities, "workers": _worker
 def main(
     parts: tuple[str, ...] = tuple(_PARTS),
     algorithms: tuple[str, ...] = ("a3c", "ppo"),
-    seeds: tuple[int, ...] = (921, 922, 923),
+    seeds: tuple[int, ...] = (924, 925, 926),
 ) -> None:
     with measure.scratch():
         results = [met for part in parts for algorithm in algorithms for met in _PARTS[part](algorithm, seeds)]

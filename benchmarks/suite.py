@@ -106,7 +106,7 @@ def report(scores: dict[str, dict[str, list[float]]]) -> bool:
 def main(
     tasks: tuple[str, ...] = tuple(TASKS),
     algorithms: tuple[str, ...] = ("ppo", "a3c"),
-    seeds: tuple[int, ...] = (902, 903, 904),
+    seeds: tuple[int, ...] = (905, 906, 907),
     peer_seeds: int = 3,
     curves: Path | None = None,
 ) -> None:

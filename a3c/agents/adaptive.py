@@ -1,4 +1,4 @@
-"""What A3C and PPO derive from the run itself: the actor's rate, the weight of the future, and a novelty bonus.
+"""What A3C and PPO derive from the run itself: the actor's rate, the horizon, and a novelty bonus.
 
 Each keeps what it has found out in `ParameterStore.adaptive`, which all workers share and a checkpoint holds.
 """
@@ -11,10 +11,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from a3c.data.actor import Actor
 from a3c.data.rollout import Rollout
 from a3c.networks.preprocessor import Features
 
-ADAPTIVE_METRICS = ("future_weight", "novelty_weight")
+ADAPTIVE_METRICS = ("gamma", "future_weight", "novelty_weight")
 _LEAST_RATE, _RATE_GAIN = 0.02, 0.05
 
 
@@ -32,6 +33,25 @@ class RateBrake:
         if math.isfinite(kl):
             change = _RATE_GAIN * min(2, kl / target - 1)
             self._braking[()] = min(max(0, self._braking + change), -math.log(_LEAST_RATE))
+
+
+class TimeLimit:
+    """The longest episode, once a time limit has ended any.
+
+    The value of an episode's last observation is used but never learned. With a horizon far beyond the limit, all
+    other values consist mostly of that guess, and can run away with it.
+    """
+
+    def __init__(self, shared: NDArray[Any]) -> None:
+        self._steps = shared["time_limit"]
+
+    def observe(self, actor: Actor) -> None:
+        if (actor.timed_out or self._steps) and actor.longest_episode > self._steps:
+            self._steps[()] = actor.longest_episode
+
+    def discount(self, gamma: float) -> float:
+        """At most `gamma`, and with a horizon no longer than the limit."""
+        return min(gamma, 1 - 1 / float(self._steps)) if self._steps else gamma
 
 
 _EVIDENCE_STEPS, _LEAST_WEIGHT, _MARGIN = 8000, 0.05, 1.5
@@ -92,7 +112,7 @@ class Novelty:
 
     def observe(self, rollout: Rollout) -> None:
         rewards, terminated = rollout.rewards, (rollout.discounts == 0) & ~rollout.truncated
-        successes, costs = (rewards > 0) | (terminated & (rewards < 0)), rewards != rewards[0, 0]
+        successes, costs = (rewards > 0) | (terminated & (rewards.amin(0) < 0)), rewards != rewards[0, 0]
         self._faded += int(successes.sum()) / _ENOUGH_SUCCESSES + int(costs.sum()) / _ENOUGH_COSTS
 
     def bonus(self, features: Features) -> Tensor:

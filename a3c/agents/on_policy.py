@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from torch import Tensor
 
-from a3c.agents.adaptive import Horizon, Novelty, RateBrake
+from a3c.agents.adaptive import Horizon, Novelty, RateBrake, TimeLimit
 from a3c.agents.base import Agent, Context, Metrics, report_update
 from a3c.agents.losses import generalized_advantages
 from a3c.agents.whitening import Whitener
@@ -46,12 +46,16 @@ class OnPolicyLoop:
         self._mean_square, self._rollouts = 0.0, 0
         found = self.store.adaptive
         self._brake, self._horizon, self._novelty = RateBrake(found), Horizon(found), Novelty(found, context.random)
+        self._actor, self._time_limit = actor, TimeLimit(found)
 
     def turn(self) -> None:
         """Collects one rollout and learns from it."""
         self.monitor.enter("acting")
         self.store.pull(self.model)
         self._acted_at = self.store.version
+        if self.config.adapt_horizon:
+            self._time_limit.observe(self._actor)
+            self._actor.gamma = self._time_limit.discount(self.config.gamma)
         if rollout := self.collector.collect(self.worker.choose):
             self.monitor.enter("learning")
             self.learn(rollout)
@@ -67,7 +71,7 @@ class OnPolicyLoop:
 
     def with_advantages(self, rollout: Rollout) -> Rollout:
         config, values = self.config, rollout.values
-        rewards, bootstrap = rewards_with_time_limits(rollout, config.gamma), rollout.bootstrap_values[-1]
+        rewards, bootstrap = rewards_with_time_limits(rollout, self._actor.gamma), rollout.bootstrap_values[-1]
         if exploring := config.novelty_coefficient and self._novelty.weight:
             self._novelty.observe(rollout)
             bonus = config.novelty_coefficient * self._novelty.weight * self._novelty.bonus(rollout._features)
@@ -105,7 +109,7 @@ class OnPolicyLoop:
                 applied &= self.store.push(self.model, part, rates[part], config.max_grad_norm)
         metrics = dict(metrics)
         if config.adapt_horizon:
-            metrics["future_weight"] = self._horizon.weight
+            metrics |= {"gamma": self._actor.gamma, "future_weight": self._horizon.weight}
         if config.novelty_coefficient:
             metrics["novelty_weight"] = self._novelty.weight
         report_update(self.monitor, metrics, applied, rates["actor"], lag)

@@ -16,6 +16,9 @@ _DECAY, _DAMPING, _FIRST_DAMPING = 0.98, 0.003, 0.3  # the last is added, and fa
 _FIRST_INVERSIONS = (1, 2, 3, 5, 7)
 # In this worker's updates. With more than two workers, the weights move further in each, and the gaps shrink.
 _WARM_UP, _SAMPLE_EVERY, _INVERT_EVERY, _LEAST_INVERT_EVERY = 10, 3, 100, 20
+# Features of a few inputs span few directions, and those turn between inversions: whitening alone would spend each
+# update beside them. So this much of the plain gradient stays, by norm. With convolutions that gained nothing.
+_PLAIN_SHARE = 0.3
 
 
 class Whitener:
@@ -29,7 +32,7 @@ class Whitener:
             for name, weight in model.named_parameters()
             if weight.requires_grad and weight.dim() in (2, 4) and weight.numel()
         ]
-        self._updates = 0
+        self._updates, self._keeps_plain = 0, all(weight.dim() == 2 for weight, _, _ in self._weights)
         self._sample_every = max(1, 2 * _SAMPLE_EVERY // max(2, workers))
         self._invert_every = max(_LEAST_INVERT_EVERY, 2 * _INVERT_EVERY // max(2, workers))
 
@@ -54,6 +57,8 @@ class Whitener:
             if outputs and outputs.root is not None:
                 whitened = outputs.root @ whitened
             if whitened is not gradient:
+                if self._keeps_plain:
+                    whitened.addcmul_(gradient, whitened.norm() / (gradient.norm() + 1e-20), value=_PLAIN_SHARE)
                 view.copy_(whitened.view_as(view))
 
 

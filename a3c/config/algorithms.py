@@ -54,7 +54,7 @@ class OnPolicy(Algorithm):
     )
     overshoot_coefficient: float = setting("The weight of a penalty on means that lie outside their Box.", least=0)
     novelty_coefficient: float = setting("The size of a bonus for rare observations, until rewards are found.", least=0)
-    adapt_horizon: bool = setting("Give later rewards less weight while actions are seen to tell only at once.")
+    adapt_horizon: bool = setting("Look less far ahead under a short time limit, or where actions tell only at once.")
     target_kl: float = setting(
         "Lower the actor's rate while the policy moves further than this; 0 never does.", least=0
     )

@@ -109,8 +109,6 @@ _GRIDS: dict[str, Values] = {
         "minibatches": 1,
     },
 }
-# Agents move each other's observations. With a bonus for rare ones and a long horizon, their values ran away.
-_AGENTS: dict[str, Values] = {"on-policy": {"gamma": 0.95, "novelty_coefficient": 0.0}}
 _ATARI: dict[str, Values] = {
     "all": {
         "steps": 10_000_000,
@@ -269,7 +267,6 @@ def resolve(
         _ENCODED if images or own_code else {},
         _IMAGES if images else {},
         _GRIDS if images and grids and not own_code else {},
-        _AGENTS if agents > 1 else {},
         _ATARI if atari else {},
         _PRESETS.get(preset, {}),
     ):

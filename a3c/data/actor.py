@@ -106,6 +106,7 @@ class Actor:
         self.timestep: TimeStep = envs.timestep  # of those rows
         self.stepped: Any = slice(None)  # the rows that the last step moved
         self.ended: list[int] = []  # the rows whose episodes the last step ended
+        self.longest_episode, self.timed_out = 0, False  # so far; whether a time limit has ended any
         self.exchange_statistics()
 
     def gather(self) -> NDArray[np.intp]:
@@ -153,7 +154,11 @@ class Actor:
         if count:
             self._updater.stepped(envs.timestep.observation, envs.rewards, self.ended, moved)
         for env in envs.finished(self.ended):
-            monitor.episode(*envs.episode(env))
+            total_reward, length, info = envs.episode(env)
+            monitor.episode(total_reward, length, info)
+            self.longest_episode = max(self.longest_episode, length)
+        if self.ended and not self.timed_out:
+            self.timed_out = bool(envs.truncated[self.ended].any())
 
     def restart(self) -> None:
         """Begins a new episode where the last step ended one."""

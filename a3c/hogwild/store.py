@@ -13,8 +13,10 @@ from a3c.hogwild.adam import SharedAdam
 from a3c.hogwild.arrays import SharedArray
 
 BUFFERS, FROZEN = "(buffers)", "(frozen)"
-# What the on-policy algorithms have found out about the run; all zero at its start. See agents/adaptive.py.
-_ADAPTIVE = np.dtype([("braking", float), ("faded", float), ("gains", float, 2), ("gain_variances", float, 2)])
+# What the algorithms have found out about the run; all zero at its start. See agents/adaptive.py.
+_ADAPTIVE = np.dtype(
+    [("braking", float), ("faded", float), ("gains", float, 2), ("gain_variances", float, 2), ("time_limit", float)]
+)
 
 
 class ParameterStore:

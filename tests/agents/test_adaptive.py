@@ -84,6 +84,30 @@ def test_novelty_lasts_while_nothing_pays(pay, weight):
     assert column(result.run_dir, "novelty_weight", "metrics")[-1] == weight
 
 
+def test_an_end_that_stops_a_cost_is_a_success_even_if_its_own_step_is_free():
+    class Escape(Corridor):
+        def step(self, action):
+            self.time += 1
+            return 0, -float(self.time < 50), self.time == 50, False, {}
+
+    assert checkpoint(train_inline(Escape, steps=6000).run_dir)["training"]["adaptive"]["faded"] >= 1
+
+
+@pytest.mark.parametrize(
+    ("limit", "config", "gamma"),
+    [(20, a3c.A3C(), 0.95), (20, a3c.PPO(), 0.95), (250, a3c.A3C(), 0.995), (20, a3c.A3C(gamma=0.999), 0.999)],
+)
+def test_the_horizon_is_no_longer_than_the_time_limit(limit, config, gamma):
+    with bare_worker(lambda: gym.make("Pendulum-v1", max_episode_steps=limit), config, envs_per_worker=1) as worker:
+        for _ in range(9):
+            worker.loop.turn()
+        assert collect(worker.loop).discounts.max() == pytest.approx(gamma)
+
+
+def test_short_episodes_that_end_by_themselves_leave_the_horizon_alone():
+    assert column(train_inline("CartPole-v1", steps=1500).run_dir, "gamma", "metrics")[-1] == pytest.approx(0.995)
+
+
 def test_what_the_user_gives_is_not_adapted():
     def adapted(config):
         folder = train_inline(Clock, config, steps=3000).run_dir

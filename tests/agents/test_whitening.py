@@ -34,7 +34,10 @@ def test_the_gradient_is_divided_by_both_covariances(layer, workers, sampled, in
     damping = 0.003 + 0.3 / inverted_at
     left = inverse_root([seen[update] @ seen[update].T for update in sampled], damping)
     right = inverse_root([seen[update].T @ seen[update] for update in sampled], damping)
-    np.testing.assert_allclose(as_matrix(layer.weight.grad), left @ seen[125] @ right, atol=1e-4)
+    expected = left @ seen[125] @ right
+    if isinstance(layer, nn.Linear):
+        expected += 0.3 * seen[125] * np.linalg.norm(expected) / np.linalg.norm(seen[125])
+    np.testing.assert_allclose(as_matrix(layer.weight.grad), expected, atol=1e-4)
     assert layer.bias.grad.eq(1).all()
 
 
