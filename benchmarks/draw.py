@@ -18,7 +18,6 @@ _TITLES = {
     "pong": "A3C on Pong",
     "breakout": "A3C on Breakout",
     "space-invaders": "A3C on SpaceInvaders",
-    "half-cheetah-sac": "SAC on HalfCheetah",
 }
 _WINDOW = 20
 

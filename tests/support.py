@@ -130,9 +130,9 @@ def children_of(pid=None):
 
 
 @contextlib.contextmanager
-def bare_learner(env, algorithm):
+def bare_learner(env, algorithm, **settings):
     """A real learner, and a batch from the replay that a sampler's warm-up has filled."""
-    with bare_worker(env, algorithm) as worker:
+    with bare_worker(env, algorithm, **settings) as worker:
         for _ in range(algorithm.warmup_steps):
             worker.turn()
         setup, outbox = worker.setup, SimpleNamespace(send=id, full=False)

@@ -5,20 +5,22 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from a3c.agents.base import Agent, Context, ReplaySpec, report_update
+from a3c.agents.base import Agent, Context, Metrics, ReplaySpec, report_update
+from a3c.agents.warmup import Warmup
 from a3c.config.algorithms import OffPolicy
 from a3c.data.actor import Actor
 from a3c.data.replay import Batch, Transitions
 from a3c.envs.actions import ActionCodec
 from a3c.errors import ConfigError
 from a3c.hogwild.state import FORGIVEN, STEPS, UPDATES
+from a3c.networks import numpy_actor_q
 from a3c.networks.actor_q import ActorQ
 from a3c.networks.distributions import ActionDistribution
 
 Config = TypeVar("Config", bound=OffPolicy)
 _UPDATES_A_NORMALIZER = 20
+_SEARCH_COLOR = 1.0  # white noise averages out before it gets anywhere
 
 
 class Sampler:
@@ -31,7 +33,9 @@ class Sampler:
         self._limiter, self._transitions = RateLimiter(agent.config, context), Transitions(actor.preprocessor)
         self._rows = np.zeros(actor.envs.count, self._transitions.row)
         self._no_state = torch.zeros(actor.envs.count, 0)
-        self._version = -1
+        self._version, self._warmup = -1, Warmup(self._store.adaptive)
+        self._store.pull(model, "actor")
+        self._twin = numpy_actor_q.MLP.of_actor(model.actor) if numpy_actor_q.has_numpy_twin(model) else None
 
     def turn(self) -> None:
         actor, envs = self._actor, self._actor.envs
@@ -56,16 +60,25 @@ class Sampler:
         actor.exchange_statistics()
 
     def _actions(self) -> NDArray[np.float32]:
-        return self._actor.choose_uniformly() if self._limiter.warming_up() else self._choose()
+        actor, config = self._actor, self._agent.config
+        if self._limiter.warming_up():
+            return actor.choose_uniformly()
+        searching = config.adapt_warmup and self._warmup.lasts
+        actor.set_noise_color(max(config.noise_color, _SEARCH_COLOR) if searching else config.noise_color)
+        return actor.choose_uniformly() if searching else self._choose()
 
-    @torch.no_grad()
     def _choose(self) -> NDArray[np.float32]:
         actor, model = self._actor, self._model
         if self._version != (version := self._store.version):
             self._store.pull(model, "actor")
             self._version = version
-        outputs = model.act(actor.preprocessor(actor.timestep).to(actor.device), self._no_state)[0]
-        return self._agent.explore(actor, model.distribution, outputs.cpu().numpy())
+        inputs = actor.preprocessor(actor.timestep)
+        if self._twin:
+            outputs = numpy_actor_q.act(self._twin, inputs.vector.numpy(), self._agent.stochastic)
+        else:
+            with torch.no_grad():
+                outputs = model.act(inputs.to(actor.device), self._no_state)[0].cpu().numpy()
+        return self._agent.explore(actor, model.distribution, outputs)
 
 
 class Learner(Generic[Config]):
@@ -77,7 +90,7 @@ class Learner(Generic[Config]):
         self._context, self._replay, self._limiter = context, context.shared.replay, RateLimiter(agent.config, context)
         self._preprocessor = agent.spec.preprocessor()
         self._transitions = Transitions(self._preprocessor)
-        self.updates, self._applied, self._factor = 0, True, 1.0
+        self._agent, self._warmup, self.updates = agent, Warmup(self.store.adaptive), 0
         model.set_training(True)
 
     def turn(self) -> None:
@@ -92,22 +105,28 @@ class Learner(Generic[Config]):
         self.update(self._transitions.batch(rows, config.gamma, config.rewards, context.device))
 
     def update(self, batch: Batch) -> None:
-        monitor = self._context.monitor
-        self.store.pull(self.model)
-        pulled_at, self._applied, self.updates = self.store.version, True, self.updates + 1
-        self._factor = monitor.schedule(self.config.learning_rate_floor)
-        metrics = self.learn(batch)
-        lag = max(0, self.store.version - pulled_at - 1)
-        report_update(monitor, metrics, self._applied, self.config.learning_rate * self._factor, lag)
+        config, model, store, monitor = self.config, self.model, self.store, self._context.monitor
+        store.pull(model)
+        pulled_at, self.updates = store.version, self.updates + 1
+        of_actor = self.updates % config.policy_delay == 0
+        metrics = dict(self.gradients(batch, of_actor))
 
-    def learn(self, batch: Batch) -> dict[str, Tensor]:
-        """Computes the gradients and pushes them; returns the metrics."""
+        factor, applied = monitor.schedule(config.learning_rate_floor), True
+        for part in model.trained_parts if of_actor else ("critic",):
+            rate = config.critic_learning_rate if part == "critic" else config.learning_rate
+            applied &= store.push(model, part, rate * factor, config.max_grad_norm)
+        for part in self._agent.followed_parts(of_actor):
+            store.blend(f"target_{part}", part, config.tau)
+        if config.adapt_warmup:
+            if lasts := self._warmup.lasts:
+                self._warmup.observe(batch)
+            metrics["warming_up"] = lasts
+        lag = max(0, store.version - pulled_at - 1)
+        report_update(monitor, metrics, applied, config.learning_rate * factor, lag)
+
+    def gradients(self, batch: Batch, of_actor: bool) -> Metrics:
+        """Leaves the critics' gradients in the model and, if `of_actor`, those of all other trained parts."""
         raise NotImplementedError
-
-    def push(self, part: str) -> None:
-        config = self.config
-        rate = config.critic_learning_rate if part == "critic" else config.learning_rate
-        self._applied &= self.store.push(self.model, part, rate * self._factor, config.max_grad_norm)
 
 
 class RateLimiter:
@@ -146,11 +165,16 @@ class RateLimiter:
 
 class OffPolicyAgent(Agent[Config]):
     learner: ClassVar[type[Learner[Any]]]
+    numpy_learner: ClassVar[type[Learner[Any]]]  # the same gradients, faster, for the networks that allow it
     stochastic: ClassVar[bool]  # whether the actor has a spread, and so a temperature
     acting_parts = ("actor",)
 
     def explore(self, actor: Actor, distribution: ActionDistribution, outputs: NDArray[Any]) -> NDArray[np.float32]:
         return actor.choose(distribution, outputs)
+
+    def followed_parts(self, of_actor: bool) -> tuple[str, ...]:
+        """Those whose targets move after an update, which was `of_actor` too or of the critics alone."""
+        return ("critic",)
 
     @property
     def learners(self) -> int:
@@ -181,4 +205,4 @@ class OffPolicyAgent(Agent[Config]):
         return Sampler(self, context, model, actor)
 
     def learner_loop(self, context: Context, model: ActorQ) -> Learner[Config]:
-        return self.learner(self, context, model)
+        return (self.numpy_learner if numpy_actor_q.has_numpy_twin(model) else self.learner)(self, context, model)

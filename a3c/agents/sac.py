@@ -5,7 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from a3c.agents.base import Metrics
 from a3c.agents.losses import soft_value, squashed_gaussian, twin_critic_loss
+from a3c.agents.numpy_learners import NumpySACLearner
 from a3c.agents.off_policy import Learner, OffPolicyAgent
 from a3c.config.algorithms import SAC
 from a3c.data.replay import Batch
@@ -18,7 +20,7 @@ _MOST_COMBINATIONS = 4096
 
 
 class SACLearner(Learner[SAC]):
-    def learn(self, batch: Batch) -> dict[str, Tensor]:
+    def gradients(self, batch: Batch, of_actor: bool) -> Metrics:
         model, codec = self.model, self.model.distribution
         log_temperatures = model.temperature["log"]
         temperatures = log_temperatures.detach().exp()
@@ -30,6 +32,9 @@ class SACLearner(Learner[SAC]):
         features = model.critic.features(batch.inputs)
         predictions = model.taken(model.critic(features, batch.actions[:, codec.choices :]), batch.actions)
         value = twin_critic_loss(predictions, targets)
+        if not of_actor:
+            value.backward()
+            return {"value_loss": value}
 
         reals, choices, entropies = self._draw(batch.inputs, batch.masks)
         values = model.critic(features.detach(), reals, frozen=True)
@@ -40,9 +45,6 @@ class SACLearner(Learner[SAC]):
         wanted = torch.stack([_CHOICE_ENTROPY_SHARE * most, most.new_tensor(-codec.reals)])
         # Each loss reaches only its own part, so one backward pass serves all three.
         (value + policy + log_temperatures @ (entropy - wanted)).backward()
-        for part in ("critic", "actor", "temperature"):
-            self.push(part)
-        self.store.blend("target_critic", "critic", self.config.tau)
         temperature = temperatures[1 if codec.reals else 0]
         return {"policy_loss": policy, "value_loss": value, "entropy": entropy.sum(), "temperature": temperature}
 
@@ -57,7 +59,7 @@ class SACLearner(Learner[SAC]):
 
 
 class SACAgent(OffPolicyAgent[SAC]):
-    learner, stochastic = SACLearner, True
+    learner, numpy_learner, stochastic = SACLearner, NumpySACLearner, True
     metrics = ("policy_loss", "value_loss", "entropy", "temperature")
 
     def check(self) -> None:

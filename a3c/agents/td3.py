@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
+from a3c.agents.base import Metrics
 from a3c.agents.losses import twin_critic_loss
+from a3c.agents.numpy_learners import NumpyTD3Learner
 from a3c.agents.off_policy import Learner, OffPolicyAgent
 from a3c.config.algorithms import TD3
 from a3c.data.actor import Actor
@@ -18,7 +19,7 @@ from a3c.networks.distributions import ActionDistribution
 
 
 class TD3Learner(Learner[TD3]):
-    def learn(self, batch: Batch) -> dict[str, Tensor]:
+    def gradients(self, batch: Batch, of_actor: bool) -> Metrics:
         config, model = self.config, self.model
         with torch.no_grad():
             reals = model.outputs(batch.next_inputs, model.target_actor).tanh()
@@ -28,25 +29,24 @@ class TD3Learner(Learner[TD3]):
         features = model.critic.features(batch.inputs)
         value = twin_critic_loss(model.critic(features, batch.actions).squeeze(-1), targets)
         value.backward()
-        self.push("critic")
-
-        if self.updates % config.policy_delay:
+        if not of_actor:
             return {"value_loss": value}
+
         policy = -model.critic(features.detach(), model.outputs(batch.inputs).tanh(), twins=1, frozen=True).mean()
         policy.backward()
-        self.push("actor")
-        for part in ("critic", "actor"):
-            self.store.blend(f"target_{part}", part, config.tau)
         return {"policy_loss": policy, "value_loss": value}
 
 
 class TD3Agent(OffPolicyAgent[TD3]):
-    learner, stochastic = TD3Learner, False
+    learner, numpy_learner, stochastic = TD3Learner, NumpyTD3Learner, False
     metrics = ("policy_loss", "value_loss")
 
     def explore(self, actor: Actor, distribution: ActionDistribution, outputs: NDArray[Any]) -> NDArray[np.float32]:
         greedy = distribution.sample(outputs, None, None)
         return np.clip(greedy + self.config.exploration_noise * actor.noise(), -1, 1).astype(np.float32)
+
+    def followed_parts(self, of_actor: bool) -> tuple[str, ...]:
+        return ("critic", "actor") if of_actor else ()
 
     def check(self) -> None:
         super().check()

@@ -93,8 +93,10 @@ class OffPolicy(Algorithm):
     updates_per_step: float = setting("SAC, TD3: updates for each env step.", above=0, most=10_000)
     free_running: bool = setting("SAC, TD3: never slow the envs down for the learners.")
     warmup_steps: int = setting("SAC, TD3: random steps before the first update.", least=1)
+    adapt_warmup: bool = setting("SAC, TD3: go on acting at random until rewards show something to learn.")
     replay_size: int = setting("SAC, TD3: transitions that the replay holds.", least=1, most=10**10)
     save_replay: bool = setting("SAC, TD3: keep the replay with the run, for a resume.")
+    policy_delay: int = setting("SAC, TD3: critic updates for each of the actor's.", least=1)
     tau: float = setting("SAC, TD3: how far an update moves the target networks.", above=0, most=1)
 
     def check(self, network: Network) -> None:
@@ -117,7 +119,6 @@ class TD3(OffPolicy):
 
     exploration_noise: float = setting("TD3: the spread of its actions; a Box's half-width is 1.", least=0)
     target_noise: float = setting("TD3: the spread that smooths the target policy.", least=0)
-    policy_delay: int = setting("TD3: critic updates for each of the actor's.", least=1)
 
 
 ALGORITHMS: dict[str, type[Algorithm]] = {"a3c": A3C, "ppo": PPO, "sac": SAC, "td3": TD3}

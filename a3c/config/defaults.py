@@ -69,15 +69,16 @@ _DEFAULTS: dict[str, Values] = {
         "gamma": 0.99,
         "learning_rate": 1e-3,
         "learning_rate_floor": 1.0,
-        "adam_beta1": 0.9,
+        "adam_beta1": 0.5,
         "adam_beta2": 0.999,
         "adam_eps": 1e-8,
         "max_grad_norm": 10.0,
-        "noise_color": 1.0,
+        "noise_color": 0.0,
         "batch_size": 128,
         "updates_per_step": 1.0,
         "free_running": False,
         "warmup_steps": 1000,
+        "adapt_warmup": True,
         "replay_size": 200_000,
         "save_replay": True,
         "tau": 0.01,
@@ -143,13 +144,6 @@ _ATARI: dict[str, Values] = {
     },
 }
 _PONG: Values = {"steps": 4_000_000, "schedule_steps": 1_000_000, "target_return": 18.0}
-_SMALL_LEARNER: Values = {
-    "hidden_size": 64,
-    "learning_rate": 3e-3,
-    "tau": 0.02,
-    "envs_per_worker": 4,
-    "updates_per_step": 0.25,
-}
 # Where returns are noisy, or the greedy policy lags them, a target would be met too early: those run to a limit.
 _PRESETS: dict[str, dict[str, Values]] = {
     "pong": {
@@ -180,27 +174,10 @@ _PRESETS: dict[str, dict[str, Values]] = {
     },
     # No rally can be learned by heart, so it takes longer.
     "sticky pong": {"all": _PONG, "ppo": {"learning_rate": 4e-3, "learning_rate_floor": 0.15}},
-    "CartPole-v1": {
-        "all": {"steps": 500_000, "target_return": 475.0},
-        "off-policy": {**_SMALL_LEARNER, "gamma": 0.98, "tau": 0.05},
-    },
+    "CartPole-v1": {"all": {"steps": 500_000, "target_return": 475.0}},
     "Acrobot-v1": {"a3c": {"steps": 200_000}, "ppo": {"steps": 60_000}},
-    "Pendulum-v1": {
-        "a3c": {"steps": 300_000},
-        "ppo": {"steps": 170_000},
-        "off-policy": {**_SMALL_LEARNER, "steps": 14_000, "gamma": 0.98, "updates_per_step": 0.5},
-    },
-    "MountainCarContinuous-v0": {
-        "all": {"steps": 60_000},
-        # The long warm-up is what finds the goal: once trained without it, an agent learns to stand still.
-        "off-policy": {
-            **_SMALL_LEARNER,
-            "envs_per_worker": 16,
-            "warmup_steps": 32_000,
-            "exploration_noise": 0.4,
-            "learning_rate_floor": 0.3,
-        },
-    },
+    "Pendulum-v1": {"a3c": {"steps": 300_000}, "ppo": {"steps": 170_000}, "off-policy": {"steps": 10_000}},
+    "MountainCarContinuous-v0": {"all": {"steps": 60_000}},
     "Taxi-v4": {"all": {"steps": 200_000}},
 }
 # For a stored run that lacks a setting: the value that gives the behaviour from before there was one.
@@ -211,12 +188,15 @@ FORMERLY: Values = {
     "target_kl": 0.0,
     "novelty_coefficient": 0.0,
     "overshoot_coefficient": 0.0,
+    "adapt_warmup": False,
+    "policy_delay": 1,
 }
 # What the user gives is not adapted, unless they ask for that too.
 _FIXING: dict[str, Values] = {
     "gamma": {"adapt_horizon": False},
     "gae_lambda": {"adapt_horizon": False},
     "learning_rate": {"target_kl": 0.0},
+    "warmup_steps": {"adapt_warmup": False},
 }
 _MOST_LEARNERS = 2  # by default: more have not been measured
 _FEW_WORKERS, _SEVERAL_WORKERS = 2, 11  # past 11, A3C's Atari defaults have no momentum left either

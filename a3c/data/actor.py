@@ -54,6 +54,7 @@ class ColoredNoise:
     """
 
     def __init__(self, color: float, shape: tuple[int, ...], random: np.random.Generator) -> None:
+        self.color = color
         frequencies = np.maximum(np.abs(np.fft.fftfreq(_NOISE_LENGTH)), 1 / _NOISE_LENGTH)
         power = frequencies**-color
         self._filter = np.sqrt(power / power.mean())[: _NOISE_LENGTH // 2 + 1]
@@ -117,6 +118,10 @@ class Actor:
 
     def noise(self) -> NDArray[Any]:
         return self._noise.draw() if self.rows is None else self._noise.draw_rows(self.rows)
+
+    def set_noise_color(self, color: float) -> None:
+        if color != self._noise.color:
+            self._noise = ColoredNoise(color, (self.envs.count, self.preprocessor.actions.reals), self.random)
 
     def choose(self, distribution: ActionDistribution, outputs: NDArray[np.float32]) -> NDArray[np.float32]:
         mask = self.timestep.mask if self.timestep.masked else None

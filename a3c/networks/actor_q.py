@@ -16,6 +16,8 @@ from a3c.networks.distributions import LOG_STD_RANGE, ActionDistribution
 from a3c.networks.encoders import Encoder
 from a3c.networks.preprocessor import Features
 
+SPREAD_OFFSET = math.log(-LOG_STD_RANGE[0] / LOG_STD_RANGE[1])  # so that an output of 0 is a spread of 1
+
 
 class TwinCritic(nn.Module):
     """Two MLPs in one set of batched products, on a common encoder if the observation needs one.
@@ -26,14 +28,15 @@ class TwinCritic(nn.Module):
     def __init__(self, encoder: Encoder | None, inputs: int, actions: ActionCodec, network: Network) -> None:
         super().__init__()
         self.encoder = encoder
-        self._activation = torch.relu_ if network.activation == "relu" else torch.tanh_
+        self.relu = network.activation == "relu"
+        self._activation = torch.relu_ if self.relu else torch.tanh_
         sizes = [(encoder.width if encoder else inputs) + actions.reals]
         sizes += [network.hidden_size] * network.layers + [math.prod(actions.counts)]
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
         for fan_in, fan_out in zip(sizes, sizes[1:], strict=False):  # noqa: RUF007
             self.weights.append(torch.empty(2, fan_in, fan_out).uniform_(-1, 1) / math.sqrt(fan_in))
             self.biases.append(torch.empty(2, 1, fan_out).uniform_(-1, 1) / math.sqrt(fan_in))
-        self._layers = list(zip(self.weights, self.biases, strict=True))
+        self.layers = list(zip(self.weights, self.biases, strict=True))
 
     def features(self, inputs: Features) -> Tensor:
         return self.encoder(inputs) if self.encoder else inputs.vector
@@ -41,7 +44,7 @@ class TwinCritic(nn.Module):
     def forward(self, features: Tensor, reals: Tensor, twins: int = 2, frozen: bool = False) -> Tensor:
         """[twins, N, combinations]. If `frozen`, gradients reach `reals` but not the critics."""
         hidden = torch.cat([features, reals], -1).expand(twins, -1, -1)
-        for number, (weight, bias) in enumerate(self._layers):
+        for number, (weight, bias) in enumerate(self.layers):
             if frozen:
                 weight, bias = weight.detach()[:twins], bias.detach()[:twins]
             hidden = affine(self._activation(hidden) if number else hidden, weight, bias)
@@ -71,6 +74,7 @@ class ActorQ(nn.Module):
         else:
             self.target_actor = copy.deepcopy(self.actor)
             self.parts.append("target_actor")
+        self.trained_parts = tuple(part for part in self.parts if not part.startswith("target_"))
 
     def set_training(self, training: bool) -> None:
         if self._has_modes:
@@ -86,7 +90,7 @@ class ActorQ(nn.Module):
         # Squashed into its range, where a clamp would stop the gradient for good.
         low, high = LOG_STD_RANGE
         rest, spread = outputs.split([outputs.shape[-1] - reals, reals], -1)
-        return torch.cat([rest, (spread + math.log(-low / high)).sigmoid() * (high - low) + low], -1)
+        return torch.cat([rest, (spread + SPREAD_OFFSET).sigmoid() * (high - low) + low], -1)
 
     def act(self, inputs: Features, state: Tensor) -> tuple[Tensor, None, Tensor]:
         outputs = self.outputs(inputs)

@@ -1,0 +1,99 @@
+"""The gradients of SAC and TD3 without autograd, for the networks that have a NumPy twin. See sac.py and td3.py."""
+
+import math
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from a3c.agents.base import Context, Metrics
+from a3c.agents.off_policy import Learner, OffPolicyAgent
+from a3c.config.algorithms import SAC, TD3, OffPolicy
+from a3c.data.replay import Batch
+from a3c.networks.actor_q import ActorQ
+from a3c.networks.numpy_actor_q import MLP, Array, gaussian, spread_slope
+
+Config = TypeVar("Config", bound=OffPolicy)
+
+
+class _NumpyLearner(Learner[Config]):
+    def __init__(self, agent: OffPolicyAgent[Config], context: Context, model: ActorQ) -> None:
+        super().__init__(agent, context, model)
+        self.store.pull(model)
+        self._actor, self._critics = MLP.of_actor(model.actor), MLP.of_critics(model.critic)
+        self._target_critics = MLP.of_critics(model.target_critic)
+
+    def _fit_critics(self, batch: Batch, next_values: Array) -> float:
+        targets = batch.rewards.numpy() + batch.discounts.numpy() * next_values
+        errors = self._critics(_joined(batch.inputs.vector.numpy(), batch.actions.numpy())) - targets[:, None]
+        self._critics.backward(errors / len(targets))
+        return float(np.vdot(errors, errors)) / errors.size
+
+
+class NumpySACLearner(_NumpyLearner[SAC]):
+    @np.errstate(all="ignore")  # what is not finite is dropped at the push
+    def gradients(self, batch: Batch, of_actor: bool) -> Metrics:
+        log_temperatures: Any = self.model.temperature["log"]
+        temperature = float(np.exp(log_temperatures.detach().numpy()[1]))
+        vector = batch.next_inputs.vector.numpy()
+        reals, entropies, _, _ = self._draw(vector)
+        values = self._target_critics(_joined(vector, reals))[..., 0]
+        value = self._fit_critics(batch, np.minimum(*values) + temperature * entropies)
+        if not of_actor:
+            return {"value_loss": value}
+
+        vector = batch.inputs.vector.numpy()
+        reals, entropies, log_std, offsets = self._draw(vector)
+        (count, width), values = reals.shape, self._critics(_joined(vector, reals))
+        lesser = (1 + np.sign(values[::-1] - values)) / 2
+        of_reals = self._critics.input_gradient(lesser / -count, width)
+        # tanh's slope is 1 - a^2, and the logarithm of that, in the entropy, has a slope of -2a.
+        of_means = of_reals * (1 - reals * reals) + (2 * temperature / count) * reals
+        of_spreads = (of_means * offsets - temperature / count) * spread_slope(log_std)
+        self._actor.backward(_joined(of_means, of_spreads)[None])
+        entropy = float(entropies.sum()) / count
+        log_temperatures.grad.numpy()[1] = entropy + width
+        policy = -float(np.vdot(lesser, values)) / count - temperature * entropy
+        return {"policy_loss": policy, "value_loss": value, "entropy": entropy, "temperature": temperature}
+
+    def _draw(self, vector: Array) -> tuple[Array, Array, Array, Array]:
+        """Sampled reals; -log pi of each row; the log spreads; and how far the noise moved the means."""
+        mean, log_std = gaussian(self._actor(vector)[0])
+        noise = _noise_like(mean)
+        offsets = np.exp(log_std) * noise
+        unsquashed = mean + offsets
+        reals = np.tanh(unsquashed)
+        # log(1 - tanh(u)^2) = -2 * (|u| - log(1 + tanh|u|)), which stays finite for any u.
+        terms = log_std + 0.5 * noise * noise - 2 * (np.abs(unsquashed) - np.log(1 + np.abs(reals)))
+        return reals, terms.sum(1) + mean.shape[1] * 0.5 * math.log(2 * math.pi), log_std, offsets
+
+
+class NumpyTD3Learner(_NumpyLearner[TD3]):
+    def __init__(self, agent: OffPolicyAgent[TD3], context: Context, model: ActorQ) -> None:
+        super().__init__(agent, context, model)
+        self._target_actor = MLP.of_actor(model.target_actor)
+
+    @np.errstate(all="ignore")
+    def gradients(self, batch: Batch, of_actor: bool) -> Metrics:
+        vector = batch.next_inputs.vector.numpy()
+        reals = np.tanh(self._target_actor(vector)[0])
+        noise = _noise_like(reals).clip(-2.5, 2.5) * self.config.target_noise
+        values = self._target_critics(_joined(vector, (reals + noise).clip(-1, 1)))[..., 0]
+        value = self._fit_critics(batch, np.minimum(*values))
+        if not of_actor:
+            return {"value_loss": value}
+
+        vector = batch.inputs.vector.numpy()
+        reals = np.tanh(self._actor(vector)[0])
+        values = self._critics(_joined(vector, reals), 1)
+        of_reals = self._critics.input_gradient(np.full_like(values, -1 / len(reals)), reals.shape[1])
+        self._actor.backward((of_reals * (1 - reals * reals))[None])
+        return {"policy_loss": -float(values.sum()) / len(reals), "value_loss": value}
+
+
+def _joined(left: Array, right: Array) -> Array:
+    return np.concatenate([left, right], 1)
+
+
+def _noise_like(values: Array) -> Array:
+    return torch.randn_like(torch.from_numpy(values)).numpy()

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+import torch
+from fakes import Spaces
+from gymnasium.spaces import Box
+from gymnasium.wrappers import TimeLimit
+from support import bare_worker, column, train_inline
+
+import a3c
+from a3c.agents.warmup import Warmup
+from a3c.data.replay import Batch
+
+
+@pytest.mark.parametrize(
+    ("pay", "ends", "lasts"),
+    [
+        (lambda actions, luck: 0 * luck, False, True),
+        (lambda actions, luck: 0 * luck - 1, False, True),
+        (lambda actions, luck: -0.1 * actions.square().sum(1) - actions[:, 0].abs(), False, True),
+        (lambda actions, luck: 0 * luck, True, False),
+        (lambda actions, luck: (luck > 0.9).float(), False, False),
+        (lambda actions, luck: -actions.square().sum(1) - 0.1 * luck, False, False),
+    ],
+    ids=["nothing", "a cost of time", "a cost of acting", "ends", "successes", "a cost of the state"],
+)
+def test_it_lasts_until_there_is_something_to_learn(pay, ends, lasts):
+    warmup = Warmup(np.zeros((), [("faded", float)]))
+    for _ in range(200):
+        actions, luck = torch.rand(128, 2) * 2 - 1, torch.rand(128)
+        discounts = 0.99 * ~((luck > 0.9) & ends)
+        warmup.observe(Batch(None, None, actions, pay(actions, luck), discounts, None, None))
+    assert warmup.lasts == lasts
+
+
+def barren():
+    return TimeLimit(Spaces(Box(-1, 1, (1,)), Box(-1, 1, (1,)), length=10**6), 50)
+
+
+@pytest.mark.parametrize("adapt", [True, False])
+def test_while_it_lasts_actions_are_uniform_and_correlated(adapt):
+    with bare_worker(barren, a3c.TD3(warmup_steps=1, adapt_warmup=adapt, exploration_noise=0.01)) as worker:
+        worker.turn()
+        actions = np.array([worker.loop._actions().item() for _ in range(1000)])
+    assert (actions.std() > 0.4, np.corrcoef(actions[1:], actions[:-1])[0, 1] > 0.5) == (adapt, adapt)
+
+
+def test_its_end_survives_a_resume():
+    env = lambda: Spaces(actions=Box(-1, 1, (1,)), pay=lambda _: 1.0)  # noqa: E731
+    folder = train_inline(env, a3c.SAC(warmup_steps=50, adapt_warmup=True), steps=80).run_dir
+    before = len(column(folder, "warming_up", "metrics"))
+    a3c.resume(folder, env=env, steps=100, quiet=True)
+    shares = column(folder, "warming_up", "metrics")
+    assert shares[0] > 0 and set(shares[before:]) == {0}
