@@ -15,7 +15,7 @@ class Row(NamedTuple):
     env: Any
     algorithms: tuple[str, ...]
     goal: float
-    misses_allowed: int = 0
+    misses_allowed: int = 0  # in five seeds
 
 
 ROWS = {
@@ -52,7 +52,8 @@ def main(
                     f"{statistics.median(run.seconds for run in runs):.1f} s; "
                     f"scores {[round(each, 2) for each in scores]}"
                 )
-                results.append(measure.verdict(line, sum(score < row.goal for score in scores) <= row.misses_allowed))
+                misses = sum(score < row.goal for score in scores)
+                results.append(measure.verdict(line, 5 * misses <= row.misses_allowed * len(seeds)))
     sys.exit(not all(results))
 
 

@@ -28,19 +28,13 @@ _RACES: dict[str, tuple[int, dict[str, float]]] = {
 }
 
 
-def _train(algorithm: str, task: str, seed: int, *flags: object) -> tuple[Path, float]:
-    """The run's folder and the whole process's seconds."""
-    folder, env = Path(f"{algorithm}-{task}-{seed}-{len(flags)}").resolve(), f"{tasks.__file__}:{task}"
-    flags = ("--algorithm", algorithm, "--steps", _STEPS, "--seed", seed, "--run-dir", folder, *flags)
-    return folder, measure.timed("-m", "a3c", "train", env, *flags, cwd=measure.ROOT)[0]
-
-
 def _scores(seeds: tuple[int, ...]) -> list[bool]:
     results = []
     for algorithm, task, goal in _GOALS:
         scores = []
         for seed in seeds:
-            folder, seconds = _train(algorithm, task, seed)
+            folder = Path(f"{task}-{algorithm}-{seed}")
+            seconds = measure.timed_task(task, algorithm, _STEPS, seed, folder)
             scores.append(a3c.evaluate(folder, getattr(tasks, task), _EPISODES).mean)
             print(f"{task}, {algorithm}, seed {seed}: {scores[-1]:.0f} in {seconds:.0f} s", flush=True)
         median = statistics.median(scores)
@@ -57,7 +51,8 @@ def _races(seeds: tuple[int, ...]) -> list[bool]:
         for seed in seeds:
             for library, taken in times.items():
                 if library == "a3c":
-                    folder, seconds = _train("sac", task, seed, "--target-return", target, "--eval-every", None)
+                    folder, flags = Path(f"{task}-race-{seed}"), ("--target-return", target, "--eval-every", None)
+                    seconds = measure.timed_task(task, "sac", _STEPS, seed, folder, *flags)
                     summary = json.loads((folder / "summary.json").read_text())
                     steps, mean = summary["steps"], summary["mean_return"]
                     reached &= summary["stop_reason"] == "target"

@@ -39,6 +39,12 @@ def timed(*arguments: object, cwd: Path | None = None) -> tuple[float, str]:
     return time.monotonic() - began, output
 
 
+def timed_task(task: str, algorithm: str, steps: int, seed: int, folder: Path, *flags: object) -> float:
+    """The whole-process seconds of `a3c train` on one of the factories in tasks.py."""
+    flags = ("--algorithm", algorithm, "--steps", steps, "--seed", seed, "--run-dir", folder.resolve(), *flags)
+    return timed("-m", "a3c", "train", f"{ROOT / 'benchmarks/tasks.py'}:{task}", *flags, cwd=ROOT)[0]
+
+
 def children() -> dict[str, psutil.Process]:
     """The processes of this process's run, by the names that a3c gives them: a3c-0, a3c-1 and so on."""
     found = {}

@@ -45,9 +45,7 @@ _MISSES_ALLOWED = {"ppo": 1, "a3c": 2}
 def _ours(name: str, algorithm: str, seed: int, curves: Path | None) -> tuple[int, float, float]:
     """The steps, the whole process's seconds and the score."""
     folder, steps = Path(f"{name}-{algorithm}-{seed}").resolve(), TASKS[name].steps * (2 if algorithm == "a3c" else 1)
-    flags = f"--algorithm {algorithm} --steps {steps} --seed {seed}".split()
-    env = f"{factories.__file__}:{name}"
-    seconds, _ = measure.timed("-m", "a3c", "train", env, *flags, "--run-dir", folder, cwd=measure.ROOT)
+    seconds = measure.timed_task(name, algorithm, steps, seed, folder)
     if curves:
         _keep_curve(folder, [name, algorithm, seed], steps, curves)
     score = a3c.evaluate(folder, getattr(factories, name), _EPISODES).mean
