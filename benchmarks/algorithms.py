@@ -36,7 +36,7 @@ _HYBRID: dict[str, tuple[Any, int]] = {
 def main(
     tasks: tuple[str, ...] = tuple(ROWS),
     algorithms: tuple[str, ...] = ("a3c", "ppo", "sac", "td3"),
-    seeds: tuple[int, ...] = (214, 215, 216),
+    seeds: tuple[int, ...] = (217, 218, 219),
 ) -> None:
     results = []
     with measure.scratch():

@@ -176,7 +176,7 @@ _PRESETS: dict[str, dict[str, Values]] = {
     "sticky pong": {"all": _PONG, "ppo": {"learning_rate": 4e-3, "learning_rate_floor": 0.15}},
     "CartPole-v1": {"all": {"steps": 500_000, "target_return": 475.0}},
     "Acrobot-v1": {"a3c": {"steps": 200_000}, "ppo": {"steps": 60_000}},
-    "Pendulum-v1": {"a3c": {"steps": 300_000}, "ppo": {"steps": 170_000}, "off-policy": {"steps": 10_000}},
+    "Pendulum-v1": {"a3c": {"steps": 300_000}, "ppo": {"steps": 220_000}, "off-policy": {"steps": 10_000}},
     "MountainCarContinuous-v0": {"all": {"steps": 60_000}},
     "Taxi-v4": {"all": {"steps": 200_000}},
 }
@@ -305,7 +305,7 @@ def _for_many_workers(values: Values, given: Values, workers: int, atari: bool, 
     A gradient comes `workers - 1` updates late, and Adam's momentum delays it by beta1 / (1 - beta1) more. Momentum
     gives way so that the sum stays as it was; when none is left, the rate falls.
 
-    Most of that lag arises while a worker acts, so a pull before learning spares the rate. On Atari, many workers
+    Most of that lag arises while A3C acts, so a pull before learning spares its rate. On Atari, many workers
     each take fewer envs, for longer, since a return is known only after a long game of every env. Elsewhere they
     take smaller rollouts, since the policy improves on itself only once for all the rollouts that are under way.
 
@@ -326,9 +326,15 @@ def _for_many_workers(values: Values, given: Values, workers: int, atari: bool, 
         changes |= {"envs_per_worker": envs, "rollout_length": length}
     else:
         changes |= _smaller_rollouts(values, given, workers)
+        if "epochs" in values:  # several passes follow each rollout, side by side with the other workers' own
+            return changes | {"learning_rate": _rounded(values["learning_rate"] * (_FEW_WORKERS / workers) ** 0.5)}
     if fresh_pulls and given.get("pull_before_learning", not atari or lag > usual_delay):
         changes["pull_before_learning"], lag = True, lag * _LEARNING_SHARE
-    return changes | {"learning_rate": float(f"{values['learning_rate'] * min(1, usual_delay / lag) ** 0.5:.3g}")}
+    return changes | {"learning_rate": _rounded(values["learning_rate"] * min(1, usual_delay / lag) ** 0.5)}
+
+
+def _rounded(rate: float) -> float:
+    return float(f"{rate:.3g}")
 
 
 def _smaller_rollouts(values: Values, given: Values, workers: int) -> Values:

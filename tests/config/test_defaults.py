@@ -77,16 +77,16 @@ def test_with_many_workers_the_rollout_follows_the_envs_that_the_user_set(envs, 
 @pytest.mark.parametrize(
     ("workers", "given", "expected"),
     [
-        (3, {}, (8, 64, 2)),
-        (4, {}, (4, 64, 1)),
-        (8, {}, (4, 32, 1)),
-        (4, {"envs_per_worker": 8}, (8, 64, 2)),
-        (4, {"env_threads": True}, (8, 64, 2)),
+        (3, {}, (8, 64, 2, 2.45e-3)),
+        (4, {}, (4, 64, 1, 2.12e-3)),
+        (8, {}, (4, 32, 1, 1.5e-3)),
+        (4, {"envs_per_worker": 8}, (8, 64, 2, 2.12e-3)),
+        (4, {"env_threads": True}, (8, 64, 2, 2.12e-3)),
     ],
 )
-def test_more_workers_take_smaller_rollouts(workers, given, expected):
+def test_more_workers_take_smaller_rollouts_at_a_lower_rate(workers, given, expected):
     run, config = resolve(Run(**given), a3c.PPO(), "", False, False, workers)
-    assert (run.envs_per_worker, config.rollout_length, config.minibatches) == expected
+    assert (run.envs_per_worker, config.rollout_length, config.minibatches, config.learning_rate) == expected
 
 
 def test_the_rate_allows_for_a_pull_that_the_user_has_switched_off():
