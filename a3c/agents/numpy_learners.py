@@ -17,6 +17,8 @@ Config = TypeVar("Config", bound=OffPolicy)
 
 
 class _NumpyLearner(Learner[Config]):
+    batches_at_once = 8  # of small rows, eight cost little more than one
+
     def __init__(self, agent: OffPolicyAgent[Config], context: Context, model: ActorQ) -> None:
         super().__init__(agent, context, model)
         self.store.pull(model)

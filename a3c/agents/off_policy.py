@@ -84,6 +84,8 @@ class Sampler:
 class Learner(Generic[Config]):
     """A turn is one update, if one is owed."""
 
+    batches_at_once: ClassVar[int] = 1  # that it draws from the replay
+
     def __init__(self, agent: "OffPolicyAgent[Config]", context: Context, model: ActorQ) -> None:
         assert context.shared.replay is not None
         self.config, self.model, self.store = agent.config, model, context.shared.store
@@ -91,18 +93,29 @@ class Learner(Generic[Config]):
         self._preprocessor = agent.spec.preprocessor()
         self._transitions = Transitions(self._preprocessor)
         self._agent, self._warmup, self.updates = agent, Warmup(self.store.adaptive), 0
+        self._batches: list[Batch] = []
+        self._normalize_at = 0
         model.set_training(True)
 
     def turn(self) -> None:
-        config, context = self.config, self._context
-        if not (self._limiter.may_update() and len(self._replay)):
-            context.monitor.idle()
+        monitor = self._context.monitor
+        if not (self._limiter.may_update() and (self._batches or len(self._replay))):
+            monitor.idle()
             return
-        context.monitor.enter("learning")
-        if self.updates % _UPDATES_A_NORMALIZER == 0:
+        monitor.enter("learning")
+        self._batches = self._batches or self._sample()
+        self.update(self._batches.pop())
+
+    def _sample(self) -> list[Batch]:
+        config, context = self.config, self._context
+        if self.updates >= self._normalize_at:
             self._preprocessor.normalizer.set(context.shared.moments.merged())
-        rows = self._replay.sample(config.batch_size, context.random)
-        self.update(self._transitions.batch(rows, config.gamma, config.rewards, context.device))
+            self._normalize_at = self.updates + _UPDATES_A_NORMALIZER
+        rows = self._replay.sample(self.batches_at_once * config.batch_size, context.random)
+        if config.adapt_warmup and self._warmup.lasts:
+            after = self._transitions.read(rows, "after")
+            self._warmup.observe(after.previous_action, after.previous_reward, rows["terminated"], self.batches_at_once)
+        return self._transitions.batch(rows, config.gamma, config.rewards, context.device).split(config.batch_size)
 
     def update(self, batch: Batch) -> None:
         config, model, store, monitor = self.config, self.model, self.store, self._context.monitor
@@ -118,9 +131,7 @@ class Learner(Generic[Config]):
         for part in self._agent.followed_parts(of_actor):
             store.blend(f"target_{part}", part, config.tau)
         if config.adapt_warmup:
-            if lasts := self._warmup.lasts:
-                self._warmup.observe(batch)
-            metrics["warming_up"] = lasts
+            metrics["warming_up"] = self._warmup.lasts
         lag = max(0, store.version - pulled_at - 1)
         report_update(monitor, metrics, applied, config.learning_rate * factor, lag)
 

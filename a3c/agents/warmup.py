@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from a3c.data.replay import Batch
-
 _ENOUGH_CLUES, _MOST_UPDATES = 1000, 30_000
+_COSTS_A_TERM = 4
 _TOLERANCE = 1e-3  # of the largest cost
 
 
@@ -20,18 +19,27 @@ class Warmup:
 
     def __init__(self, shared: NDArray[Any]) -> None:
         self._faded = shared["faded"]
+        self._costs: list[NDArray[Any]] = []  # rows of a cost and its action, not yet fitted
 
     @property
     def lasts(self) -> bool:
         return bool(self._faded < 1)
 
-    def observe(self, batch: Batch) -> None:
-        rewards, actions = batch.rewards.cpu().numpy(), batch.actions.cpu().numpy().astype(np.float64)
-        clues = (rewards > 0) | (batch.discounts.cpu().numpy() == 0)
-        costs, actions = rewards[~clues], actions[~clues]
+    def observe(self, actions: NDArray[Any], rewards: NDArray[Any], ends: NDArray[np.bool_], updates: int) -> None:
+        """[N, width], [N] and [N], as the replay has them, drawn for that many `updates`."""
+        clues = (rewards > 0) | ends
+        self._costs.append(np.column_stack([rewards, actions])[~clues].astype(np.float64))
         count = int(clues.sum())
-        if costs.any():
-            sizes = np.column_stack([np.ones(len(costs)), actions, np.abs(actions), actions**2])
-            explained = sizes @ np.linalg.lstsq(sizes, costs, rcond=None)[0]
-            count += int((np.abs(costs - explained) > _TOLERANCE * -costs.min()).sum())
-        self._faded += count / _ENOUGH_CLUES + 1 / _MOST_UPDATES
+        # A fit explains any costs if it has as many terms, so those of wide actions are gathered first.
+        if sum(map(len, self._costs)) >= _COSTS_A_TERM * (1 + 3 * actions.shape[1]):
+            table, self._costs = np.concatenate(self._costs), []
+            count += _unexplained(table[:, 0], table[:, 1:])
+        self._faded += count / _ENOUGH_CLUES + updates / _MOST_UPDATES
+
+
+def _unexplained(costs: NDArray[Any], actions: NDArray[Any]) -> int:
+    if not costs.any():
+        return 0
+    sizes = np.column_stack([np.ones(len(costs)), actions, np.abs(actions), actions**2])
+    explained = sizes @ np.linalg.lstsq(sizes, costs, rcond=None)[0]
+    return int((np.abs(costs - explained) > _TOLERANCE * -costs.min()).sum())

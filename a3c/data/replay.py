@@ -1,5 +1,7 @@
 """Transitions as rows of the replay: raw, so that they stay true while the normaliser moves."""
 
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +24,15 @@ class Batch:
     discounts: Tensor  # [N]; gamma, or 0 where the episode terminated
     next_inputs: Features  # the true next ones, also at a time limit
     next_masks: Tensor | None
+
+    def split(self, size: int) -> list["Batch"]:
+        def pieces(field: Features | Tensor | None) -> Iterable[Any]:
+            if isinstance(field, Features):
+                parts = zip(*(each.split(size) for each in (field.vector, *field.images)), strict=True)
+                return [Features(vector, tuple(images)) for vector, *images in parts]
+            return itertools.repeat(None) if field is None else field.split(size)
+
+        return [Batch(*fields) for fields in zip(*map(pieces, vars(self).values()), strict=False)]
 
 
 class Transitions:

@@ -67,7 +67,7 @@ class ParameterStore:
     def pull(self, local: nn.Module, part: str | None = None) -> None:
         """Copy one part, or all, into `local`."""
         for name in self._optimizers if part is None else (part,):
-            self._optimizers[name].pull(local.get_submodule(name))
+            self._optimizers[name].pull(_part(local, name))
         for name in self._buffers if local in self._known else self._spans:
             tensor = local.get_buffer(name) if name in self._buffers else local.get_parameter(name)
             tensor.data.copy_(self._view(name, tensor))
@@ -76,7 +76,7 @@ class ParameterStore:
     def push(self, local: nn.Module, part: str, learning_rate: float, max_grad_norm: float | None) -> bool:
         """Apply and clear the gradients of one part. False if they were not finite."""
         apply = functools.partial(self.apply, part, learning_rate)
-        if not self._optimizers[part]._hand_over(local.get_submodule(part), max_grad_norm, apply):
+        if not self._optimizers[part]._hand_over(_part(local, part), max_grad_norm, apply):
             return False
         for name in self._buffers:
             if name.startswith(part) and self._harmless(name, buffer := local.get_buffer(name)):
@@ -132,6 +132,10 @@ class ParameterStore:
         if like.numel() == 0:
             return torch.empty_like(like)
         return torch.from_numpy(self._untrained.array[self._spans[name]]).view(like.dtype).view(like.shape)
+
+
+def _part(model: nn.Module, name: str) -> Any:
+    return model._modules[name] if name else model  # `get_submodule` costs as much as a small part's copy
 
 
 def _aligned(size: int) -> int:

@@ -8,7 +8,6 @@ from support import bare_worker, column, train_inline
 
 import a3c
 from a3c.agents.warmup import Warmup
-from a3c.data.replay import Batch
 
 
 @pytest.mark.parametrize(
@@ -23,12 +22,12 @@ from a3c.data.replay import Batch
     ],
     ids=["nothing", "a cost of time", "a cost of acting", "ends", "successes", "a cost of the state"],
 )
-def test_it_lasts_until_there_is_something_to_learn(pay, ends, lasts):
+@pytest.mark.parametrize("width", [2, 50])
+def test_it_lasts_until_there_is_something_to_learn(pay, ends, lasts, width):
     warmup = Warmup(np.zeros((), [("faded", float)]))
     for _ in range(200):
-        actions, luck = torch.rand(128, 2) * 2 - 1, torch.rand(128)
-        discounts = 0.99 * ~((luck > 0.9) & ends)
-        warmup.observe(Batch(None, None, actions, pay(actions, luck), discounts, None, None))
+        actions, luck = torch.rand(128, width) * 2 - 1, torch.rand(128)
+        warmup.observe(actions.numpy(), pay(actions, luck).numpy(), (luck.numpy() > 0.9) & ends, 1)
     assert warmup.lasts == lasts
 
 
