@@ -5,7 +5,6 @@ It is a program of its own, so that its imports count in its time, as a3c's do.
 
 import statistics
 import sys
-import time
 from typing import Any
 
 
@@ -15,7 +14,6 @@ def main(algorithm: str, env_id: str, seed: int, target: float, steps: int) -> N
 
     zoo: dict[str, dict[str, Any]] = {
         "A2C": {"ent_coef": 0.0},
-        "SAC": {"learning_rate": 1e-3},
         "PPO": {
             "n_steps": 32,
             "batch_size": 256,
@@ -27,21 +25,16 @@ def main(algorithm: str, env_id: str, seed: int, target: float, steps: int) -> N
             "clip_range": lambda left: 0.2 * left,
         },
     }
-    env = make_vec_env(env_id, n_envs=1 if algorithm == "SAC" else 8, seed=seed)
+    env = make_vec_env(env_id, n_envs=8, seed=seed)
     model = getattr(sb3, algorithm)("MlpPolicy", env, seed=seed, device="cpu", **zoo[algorithm])
     returns: list[float] = []
 
-    first_update: list[tuple[float, int]] = []
-
     def go_on(local: dict[str, Any], _: Any) -> bool:
-        if model._n_updates and not first_update:
-            first_update.append((time.monotonic(), model._n_updates))
         returns.extend(info["episode"]["r"] for info in local["infos"] if "episode" in info)
         return len(returns) < 20 or statistics.fmean(returns[-20:]) < target
 
     model.learn(steps, callback=go_on)
-    began, updates = first_update[0]
-    print(statistics.fmean(returns[-20:]), (model._n_updates - updates) / (time.monotonic() - began))
+    print(statistics.fmean(returns[-20:]))
 
 
 if __name__ == "__main__":

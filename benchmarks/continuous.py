@@ -8,6 +8,7 @@ import itertools
 import json
 import statistics
 import sys
+import time
 import timeit
 from pathlib import Path
 from typing import Any
@@ -21,10 +22,10 @@ from benchmarks import measure, tasks
 
 _STEPS, _EPISODES = 100_000, 30
 _GOALS = [("sac", "half_cheetah", 5000), ("sac", "hopper", 2200), ("td3", "half_cheetah", 3500)]
-# The training return, and how many times sooner than each library it should come.
-_RACES: dict[str, tuple[int, dict[str, float]]] = {
-    "pendulum": (-200, {"stable_baselines3": 5, "sbx": 0, "rltools": 0}),
-    "half_cheetah": (4000, {"stable_baselines3": 2, "sbx": 1, "rltools": 0}),
+# The training return; how many times our seconds a library gets for it; and how many times sooner it should come.
+_RACES: dict[str, tuple[int, int, dict[str, float]]] = {
+    "pendulum": (-200, 8, {"stable_baselines3": 5, "sbx": 0, "rltools": 0}),
+    "half_cheetah": (4000, 3, {"stable_baselines3": 2, "sbx": 1, "rltools": 0}),
 }
 
 
@@ -43,9 +44,9 @@ def _scores(seeds: tuple[int, ...]) -> list[bool]:
 
 
 def _races(seeds: tuple[int, ...]) -> list[bool]:
-    """A library that has not got there at the limit of steps counts with the seconds that it took until then."""
+    """A library that has not got there at a limit counts with the seconds that it took until then."""
     results = []
-    for task, (target, goals) in _RACES.items():
+    for task, (target, patience, goals) in _RACES.items():
         times: dict[str, list[float]] = {library: [] for library in ("a3c", *goals)}
         reached = True
         for seed in seeds:
@@ -57,7 +58,8 @@ def _races(seeds: tuple[int, ...]) -> list[bool]:
                     steps, mean = summary["steps"], summary["mean_return"]
                     reached &= summary["stop_reason"] == "target"
                 else:
-                    peer = "benchmarks.continuous_peer", library, task, seed, target, _STEPS
+                    deadline = time.time() + patience * times["a3c"][-1]
+                    peer = "benchmarks.continuous_peer", library, task, seed, target, _STEPS, deadline
                     seconds, output = measure.timed("-m", *peer, cwd=measure.ROOT)
                     steps, mean = output.split()[-2:]
                 taken.append(seconds)

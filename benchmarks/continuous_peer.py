@@ -6,6 +6,7 @@ It is a program of its own, so that its imports and its compiling count in its t
 import importlib
 import statistics
 import sys
+import time
 from typing import Any
 
 import gymnasium as gym
@@ -25,10 +26,11 @@ class _Watched(gym.wrappers.RecordEpisodeStatistics[Any, Any]):
 
     @property
     def mean_return(self) -> float:
-        return statistics.fmean(self.return_queue) if len(self.return_queue) == _WINDOW else -np.inf
+        return statistics.fmean(self.return_queue) if self.return_queue else -np.inf
 
 
-def main(library: str, task: str, seed: int, target: float, steps: int) -> None:
+def main(library: str, task: str, seed: int, target: float, steps: int, deadline: float) -> None:
+    """It gives up at `steps`, or when `time.time()` passes the `deadline`."""
     envs: list[_Watched] = []
 
     def make() -> _Watched:
@@ -38,7 +40,7 @@ def main(library: str, task: str, seed: int, target: float, steps: int) -> None:
         return envs[-1]
 
     def goes_on(*_: Any) -> bool:
-        return all(env.mean_return < target for env in envs)
+        return time.time() < deadline and all(env.episode_count < _WINDOW or env.mean_return < target for env in envs)
 
     sac = importlib.import_module(library).SAC
     if library == "rltools":
@@ -52,4 +54,4 @@ def main(library: str, task: str, seed: int, target: float, steps: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), float(sys.argv[4]), int(sys.argv[5]))
+    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), float(sys.argv[4]), int(sys.argv[5]), float(sys.argv[6]))

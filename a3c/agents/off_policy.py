@@ -33,7 +33,7 @@ class Sampler:
         self._limiter, self._transitions = RateLimiter(agent.config, context), Transitions(actor.preprocessor)
         self._rows = np.zeros(actor.envs.count, self._transitions.row)
         self._no_state = torch.zeros(actor.envs.count, 0)
-        self._version, self._warmup = -1, Warmup(self._store.adaptive)
+        self._version, self._warmup = -1, Warmup(context.shared)
         self._store.pull(model, "actor")
         self._twin = numpy_actor_q.MLP.of_actor(model.actor) if numpy_actor_q.has_numpy_twin(model) else None
 
@@ -63,9 +63,9 @@ class Sampler:
         actor, config = self._actor, self._agent.config
         if self._limiter.warming_up():
             return actor.choose_uniformly()
-        searching = config.adapt_warmup and self._warmup.lasts
+        searching = config.adapt_warmup and self._warmup.searching
         actor.set_noise_color(max(config.noise_color, _SEARCH_COLOR) if searching else config.noise_color)
-        return actor.choose_uniformly() if searching else self._choose()
+        return actor.choose_uniformly() if config.adapt_warmup and self._warmup.lasts else self._choose()
 
     def _choose(self) -> NDArray[np.float32]:
         actor, model = self._actor, self._model
@@ -92,7 +92,7 @@ class Learner(Generic[Config]):
         self._context, self._replay, self._limiter = context, context.shared.replay, RateLimiter(agent.config, context)
         self._preprocessor = agent.spec.preprocessor()
         self._transitions = Transitions(self._preprocessor)
-        self._agent, self._warmup, self.updates = agent, Warmup(self.store.adaptive), 0
+        self._agent, self._warmup, self.updates = agent, Warmup(context.shared), 0
         self._batches: list[Batch] = []
         self._normalize_at = 0
         model.set_training(True)
@@ -111,8 +111,8 @@ class Learner(Generic[Config]):
         if self.updates >= self._normalize_at:
             self._preprocessor.normalizer.set(context.shared.moments.merged())
             self._normalize_at = self.updates + _UPDATES_A_NORMALIZER
-        rows = self._replay.sample(self.batches_at_once * config.batch_size, context.random)
-        if config.adapt_warmup and self._warmup.lasts:
+        rows = self._replay.sample(self.batches_at_once * config.batch_size, context.random, config.replay_recency)
+        if config.adapt_warmup and self._warmup.searching:
             after = self._transitions.read(rows, "after")
             self._warmup.observe(after.previous_action, after.previous_reward, rows["terminated"], self.batches_at_once)
         return self._transitions.batch(rows, config.gamma, config.rewards, context.device).split(config.batch_size)

@@ -1,6 +1,7 @@
 """A warm-up that lasts until the task has shown something to learn.
 
-An agent that has met nothing but a cost of acting learns to stand still, and then never finds the goal.
+An agent that has met nothing but a cost of acting learns to stand still, and then never finds the goal. One that has
+seen a single long episode takes the first thing that paid in it for the best, such as sliding on its back.
 """
 
 from typing import Any
@@ -8,22 +9,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from a3c.hogwild.state import EPISODES, STEPS, SharedState
+
 _ENOUGH_CLUES, _MOST_UPDATES = 1000, 30_000
+_ENOUGH_EPISODES, _ENOUGH_STEPS = 5, 5000  # either will do
 _COSTS_A_TERM = 4
 _TOLERANCE = 1e-3  # of the largest cost
 
 
 class Warmup:
-    """It ends when the learners have drawn enough *clues*: ends of the task, positive rewards, and costs that the
-    action alone does not explain. What it has found is in `ParameterStore.adaptive`."""
+    """It takes a few episodes, and its *search* goes on until the learners have drawn enough *clues*: ends of the task,
+    positive rewards, and costs that the action alone does not explain. Their count is in `ParameterStore.adaptive`."""
 
-    def __init__(self, shared: NDArray[Any]) -> None:
-        self._faded = shared["faded"]
+    def __init__(self, shared: SharedState) -> None:
+        self._faded, self._counters = shared.store.adaptive["faded"], shared.counters
         self._costs: list[NDArray[Any]] = []  # rows of a cost and its action, not yet fitted
 
     @property
-    def lasts(self) -> bool:
+    def searching(self) -> bool:
         return bool(self._faded < 1)
+
+    @property
+    def lasts(self) -> bool:
+        total = self._counters.total
+        return self.searching or (total(STEPS) < _ENOUGH_STEPS and total(EPISODES) < _ENOUGH_EPISODES)
 
     def observe(self, actions: NDArray[Any], rewards: NDArray[Any], ends: NDArray[np.bool_], updates: int) -> None:
         """[N, width], [N] and [N], as the replay has them, drawn for that many `updates`."""

@@ -68,7 +68,7 @@ _DEFAULTS: dict[str, Values] = {
         "hidden_size": 128,
         "gamma": 0.99,
         "learning_rate": 1e-3,
-        "learning_rate_floor": 1.0,
+        "learning_rate_floor": 0.3,
         "adam_beta1": 0.5,
         "adam_beta2": 0.999,
         "adam_eps": 1e-8,
@@ -80,6 +80,7 @@ _DEFAULTS: dict[str, Values] = {
         "warmup_steps": 1000,
         "adapt_warmup": True,
         "replay_size": 200_000,
+        "replay_recency": 1.0,
         "save_replay": True,
         "tau": 0.01,
         "exploration_noise": 0.2,
@@ -190,6 +191,7 @@ FORMERLY: Values = {
     "overshoot_coefficient": 0.0,
     "adapt_warmup": False,
     "policy_delay": 1,
+    "replay_recency": 0.0,
 }
 # What the user gives is not adapted, unless they ask for that too.
 _FIXING: dict[str, Values] = {

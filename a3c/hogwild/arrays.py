@@ -64,15 +64,19 @@ class SharedRings:
         self._versions.array[places] = serials + 1
         self._written.array[writer] += len(rows)
 
-    def sample(self, count: int, random: np.random.Generator) -> NDArray[Any]:
-        """Whole rows, uniformly over all rings and with replacement. There must be some."""
-        filled = self._filled()
+    def sample(self, count: int, random: np.random.Generator, recency: float = 0) -> NDArray[Any]:
+        """Whole rows from all rings, with replacement. There must be some.
+
+        A row's age is a share `u ** (1 + recency)` of its ring's, where `u` is uniform.
+        """
+        written = self._written.array.copy()
+        filled = np.minimum(written, self._length)
         ends = filled.cumsum()
         pieces, missing = [], count
         while missing:
-            draws = random.integers(ends[-1], size=missing)
-            writers = ends.searchsorted(draws, "right")
-            pieces.append(self._whole(writers * self._length + draws - (ends - filled)[writers]))
+            writers = ends.searchsorted(random.integers(ends[-1], size=missing), "right")
+            ages = (filled[writers] * random.random(missing) ** (1 + recency)).astype(np.int64)
+            pieces.append(self._whole(writers * self._length + (written[writers] - 1 - ages) % self._length))
             missing -= len(pieces[-1])
         return (pieces[0] if len(pieces) == 1 else np.concatenate(pieces)).view(self.row)
 

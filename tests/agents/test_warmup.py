@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,17 @@ from support import bare_worker, column, train_inline
 
 import a3c
 from a3c.agents.warmup import Warmup
+from a3c.hogwild.state import Counters
+
+
+def warmup_at(faded=0, **counts):
+    store = SimpleNamespace(adaptive=np.array((faded,), [("faded", float)]))
+    return Warmup(SimpleNamespace(store=store, counters=Counters(1, **counts)))
+
+
+@pytest.mark.parametrize(("steps", "episodes", "lasts"), [(4999, 4, True), (1000, 5, False), (5000, 0, False)])
+def test_with_long_episodes_it_outlasts_its_search(steps, episodes, lasts):
+    assert warmup_at(faded=1, steps=steps, episodes=episodes).lasts == lasts
 
 
 @pytest.mark.parametrize(
@@ -24,7 +37,7 @@ from a3c.agents.warmup import Warmup
 )
 @pytest.mark.parametrize("width", [2, 50])
 def test_it_lasts_until_there_is_something_to_learn(pay, ends, lasts, width):
-    warmup = Warmup(np.zeros((), [("faded", float)]))
+    warmup = warmup_at(episodes=5)
     for _ in range(200):
         actions, luck = torch.rand(128, width) * 2 - 1, torch.rand(128)
         warmup.observe(actions.numpy(), pay(actions, luck).numpy(), (luck.numpy() > 0.9) & ends, 1)
@@ -44,7 +57,7 @@ def test_while_it_lasts_actions_are_uniform_and_correlated(adapt):
 
 
 def test_its_end_survives_a_resume():
-    env = lambda: Spaces(actions=Box(-1, 1, (1,)), pay=lambda _: 1.0)  # noqa: E731
+    env = lambda: Spaces(actions=Box(-1, 1, (1,)), pay=lambda _: 1.0, length=5)  # noqa: E731
     folder = train_inline(env, a3c.SAC(warmup_steps=50, adapt_warmup=True), steps=80).run_dir
     before = len(column(folder, "warming_up", "metrics"))
     a3c.resume(folder, env=env, steps=100, quiet=True)

@@ -80,3 +80,16 @@ def test_a_rows_version_is_fenced_off_from_its_content_for_processors_that_reord
     rings.append(0, np.array([(6,)], rings.row))
     rings.sample(1, np.random.default_rng(0))
     assert seen == [(0, 5), (0, 6), (2, 6), (2, 6)]
+
+
+@pytest.mark.parametrize("written", [(100, 100), (130, 370), (100, 20)])
+@pytest.mark.parametrize(("recency", "newest_quarter"), [(0, 0.25), (1, 0.5)])
+def test_draws_reach_every_row_and_favour_new_ones_as_far_as_asked(written, recency, newest_quarter):
+    rings = SharedRings(2, 200, np.dtype([("writer", np.int64), ("age", np.int64)]))
+    for writer, count in enumerate(written):
+        for age in reversed(range(count)):
+            rings.append(writer, np.array([(writer, age)], rings.row))
+    rows, held = rings.sample(20_000, np.random.default_rng(0), recency), np.minimum(written, 100)
+    assert set(rows.tolist()) == {(writer, age) for writer in (0, 1) for age in range(held[writer])}
+    assert rows["writer"].mean() == pytest.approx(held[1] / held.sum(), abs=0.02)
+    assert (rows["age"] < held[rows["writer"]] / 4).mean() == pytest.approx(newest_quarter, abs=0.02)
