@@ -57,7 +57,7 @@ def test_while_it_lasts_actions_are_uniform_and_correlated(adapt):
 
 
 def test_its_end_survives_a_resume():
-    env = lambda: Spaces(actions=Box(-1, 1, (1,)), pay=lambda _: 1.0, length=5)  # noqa: E731
+    env = lambda: Spaces(actions=Box(-1, 1, (1,)), pay=lambda action: float(action[0] > 0))  # noqa: E731
     folder = train_inline(env, a3c.SAC(warmup_steps=50, adapt_warmup=True), steps=80).run_dir
     before = len(column(folder, "warming_up", "metrics"))
     a3c.resume(folder, env=env, steps=100, quiet=True)
