@@ -99,7 +99,7 @@ class Learner(Generic[Config]):
 
     def turn(self) -> None:
         monitor = self._context.monitor
-        if not (self._limiter.may_update() and (self._batches or len(self._replay))):
+        if not (self._limiter.may_update() and len(self._replay)):
             monitor.idle()
             return
         monitor.enter("learning")

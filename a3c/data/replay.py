@@ -1,7 +1,5 @@
 """Transitions as rows of the replay: raw, so that they stay true while the normaliser moves."""
 
-import itertools
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,13 +24,11 @@ class Batch:
     next_masks: Tensor | None
 
     def split(self, size: int) -> list["Batch"]:
-        def pieces(field: Features | Tensor | None) -> Iterable[Any]:
-            if isinstance(field, Features):
-                parts = zip(*(each.split(size) for each in (field.vector, *field.images)), strict=True)
-                return [Features(vector, tuple(images)) for vector, *images in parts]
-            return itertools.repeat(None) if field is None else field.split(size)
+        def cut(field: Any, rows: slice) -> Any:
+            return None if field is None else field.at(rows) if isinstance(field, Features) else field[rows]
 
-        return [Batch(*fields) for fields in zip(*map(pieces, vars(self).values()), strict=False)]
+        spans = (slice(start, start + size) for start in range(0, len(self.rewards), size))
+        return [Batch(**{name: cut(field, rows) for name, field in vars(self).items()}) for rows in spans]
 
 
 class Transitions:
