@@ -77,6 +77,11 @@ class Agent(abc.ABC, Generic[Config]):
         return None
 
     @property
+    def private_replay_bytes(self) -> int:
+        """That the workers hold between them, each in its own memory."""
+        return 0
+
+    @property
     def rollout_length(self) -> int:
         """The steps of each env that a worker holds at once."""
         return 0

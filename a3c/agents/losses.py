@@ -22,11 +22,24 @@ def generalized_advantages(
         values: [T, ...], of the states in which the actions were taken.
         bootstrap: [...], the value of the state after the last step.
     """
+    return vtrace_advantages(rewards, discounts, values, bootstrap, gae_lambda, None)
+
+
+def vtrace_advantages(
+    rewards: Tensor, discounts: Tensor, values: Tensor, bootstrap: Tensor, gae_lambda: float, weights: Tensor | None
+) -> Tensor:
+    """A_t = w_t * (delta_t + lambda * d_t * A_{t+1}), for actions of another policy (Espeholt et al. 2018).
+
+    As `generalized_advantages`, with `weights` [T, ...] from `importance_weights`, or None for all 1.
+    """
     _same_shape(rewards=rewards, discounts=discounts, values=values)
     _same_shape(bootstrap=bootstrap, one_step_of_values=values[0])
     reward, discount, value, last = (x.detach().cpu().numpy() for x in (rewards, discounts, values, bootstrap))
     advantages = reward + discount * np.concatenate([value[1:], last[None]]) - value
     decay = gae_lambda * discount
+    if weights is not None:
+        weight = weights.cpu().numpy()
+        advantages, decay = weight * advantages, weight * decay
     for time in range(len(advantages) - 2, -1, -1):
         advantages[time] += decay[time] * advantages[time + 1]
     return torch.from_numpy(advantages).to(values.device)

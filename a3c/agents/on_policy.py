@@ -11,7 +11,7 @@ from torch import Tensor
 
 from a3c.agents.adaptive import Horizon, Novelty, RateBrake, TimeLimit
 from a3c.agents.base import Agent, Context, Metrics, report_update
-from a3c.agents.losses import generalized_advantages
+from a3c.agents.losses import vtrace_advantages
 from a3c.agents.whitening import Whitener
 from a3c.agents.worker import CheckedWorker, ContractError, Worker
 from a3c.config.algorithms import OnPolicy
@@ -35,7 +35,7 @@ class OnPolicyLoop:
         self._unchecked = worker = (custom or agent.worker)._build(self.config, model, sample, self.monitor.schedule)
         self.worker: Worker | CheckedWorker = CheckedWorker(worker, lambda: actor.timestep) if custom else worker
         self._scores = bool(custom) or agent.pulls_while_learning
-        unpacker = Unpacker(actor.preprocessor, agent.spec.interface.observation) if custom else None
+        self._unpacker = unpacker = Unpacker(actor.preprocessor, agent.spec.interface.observation) if custom else None
         self.collector: Collector | SegmentCollector
         if actor.envs.lockstep:
             self.collector = Collector(actor, model, self.config.rollout_length, not self._scores, unpacker)
@@ -69,16 +69,18 @@ class OnPolicyLoop:
             self.push(*self.worker.loss(minibatch))
         self.model.set_training(False)
 
-    def with_advantages(self, rollout: Rollout) -> Rollout:
+    def with_advantages(self, rollout: Rollout, weights: Tensor | None = None, replayed: bool = False) -> Rollout:
+        """With importance `weights`, they are V-trace's. What adapts to the run sees no step twice."""
         config, values = self.config, rollout.values
         rewards, bootstrap = rewards_with_time_limits(rollout, self._actor.gamma), rollout.bootstrap_values[-1]
-        if exploring := config.novelty_coefficient and self._novelty.weight:
+        if exploring := not replayed and config.novelty_coefficient and self._novelty.weight:
             self._novelty.observe(rollout)
             bonus = config.novelty_coefficient * self._novelty.weight * self._novelty.bonus(rollout._features)
             rewards = rewards + bonus.to(rewards.device)
-        advantages = generalized_advantages(rewards, rollout.discounts, values, bootstrap, config.gae_lambda)
+        advantages = vtrace_advantages(rewards, rollout.discounts, values, bootstrap, config.gae_lambda, weights)
         returns = advantages + values
-        if config.adapt_horizon and not exploring:  # a cost of acting would pass for all that actions tell on
+        # While exploring, a cost of acting would pass for all that actions tell on.
+        if config.adapt_horizon and not (exploring or replayed):
             scores, entropies = self.model.distribution.score(rollout.outputs, rollout.actions, rollout.masks)
             advantages = self._horizon.weighted(advantages, rollout.rewards, scores + entropies)
         if config.normalize_advantages and math.isfinite(square := float(advantages.square().mean())):
@@ -91,11 +93,11 @@ class OnPolicyLoop:
                 self._mean_square = min(self._mean_square, 100 * before)
         return replace(rollout, advantages=advantages, returns=returns)
 
-    def push(self, loss: Tensor, metrics: Metrics) -> None:
+    def push(self, loss: Tensor, metrics: Metrics, replayed: bool = False) -> None:
         """What is not finite is dropped, and counted as skipped."""
         config, lag = self.config, self.store.version - self._acted_at
         factor = self.monitor.schedule(config.learning_rate_floor)
-        if config.target_kl * factor and (kl := self._unchecked._kl) is not None:
+        if not replayed and config.target_kl * factor and (kl := self._unchecked._kl) is not None:
             self._brake.observe(kl.item(), config.target_kl * factor)
         rates = {
             "actor": config.learning_rate * factor * (self._brake.factor if config.target_kl else 1),

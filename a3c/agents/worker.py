@@ -46,7 +46,7 @@ class Worker:
 
     def unroll(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
         """The outputs [T, B, ...] and values [T, B] of the present weights, with gradients."""
-        return self.__model.unroll(rollout._features, rollout.state, rollout.first)
+        return rollout._unrolled or self.__model.unroll(rollout._features, rollout.state, rollout.first)
 
     def score(self, outputs: Tensor, rollout: Rollout) -> tuple[Tensor, Tensor]:
         """The log-probabilities of the rollout's actions under `outputs`, and the entropies: each [T, B]."""

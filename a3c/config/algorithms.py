@@ -7,6 +7,8 @@ from a3c.config.base import Settings, setting
 from a3c.config.run import Network
 from a3c.errors import ConfigError, suggestion
 
+_REPLAY_SIZE = "A3C, SAC, TD3: steps that the replay holds."
+
 
 @dataclass(frozen=True, kw_only=True)
 class Algorithm(Settings):
@@ -73,6 +75,13 @@ class A3C(OnPolicy):
     """Asynchronous advantage actor-critic. What is left unset comes from the env's preset or its spaces."""
 
     pull_before_learning: bool = setting("A3C: take each gradient at the newest weights, not at those that acted.")
+    replays: int = setting("A3C: further pushes after each rollout, on older ones.", least=0, most=10_000)
+    replay_size: int = setting(_REPLAY_SIZE, least=1, most=10**10)
+
+    def check(self, network: Network) -> None:
+        super().check(network)
+        if self.replays and self.rollout_length == 1:
+            raise ConfigError("a replayed rollout learns from all but its last step: raise rollout_length above 1.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +103,7 @@ class OffPolicy(Algorithm):
     free_running: bool = setting("SAC, TD3: never slow the envs down for the learners.")
     warmup_steps: int = setting("SAC, TD3: random steps before the first update.", least=1)
     adapt_warmup: bool = setting("SAC, TD3: act at random for a few episodes, and until rewards tell something.")
-    replay_size: int = setting("SAC, TD3: transitions that the replay holds.", least=1, most=10**10)
+    replay_size: int = setting(_REPLAY_SIZE, least=1, most=10**10)
     replay_recency: float = setting("SAC, TD3: how much batches favour new transitions; 0 not at all.", least=0, most=9)
     save_replay: bool = setting("SAC, TD3: keep the replay with the run, for a resume.")
     policy_delay: int = setting("SAC, TD3: critic updates for each of the actor's.", least=1)

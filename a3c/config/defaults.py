@@ -51,7 +51,7 @@ _DEFAULTS: dict[str, Values] = {
         "whiten_gradients": True,
         "noise_color": 0.0,
     },
-    "a3c": {"pull_before_learning": True},
+    "a3c": {"pull_before_learning": True, "replays": 0, "replay_size": 50_000},
     "ppo": {
         "rollout_length": 64,
         "gae_lambda": 0.92,
@@ -192,6 +192,8 @@ FORMERLY: Values = {
     "adapt_warmup": False,
     "policy_delay": 1,
     "replay_recency": 0.0,
+    "replays": 0,
+    "replay_size": 50_000,
 }
 # What the user gives is not adapted, unless they ask for that too.
 _FIXING: dict[str, Values] = {

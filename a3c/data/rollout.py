@@ -39,6 +39,8 @@ class Rollout:
     advantages: Tensor = _LATER  # [T, B]; None until `prepare` has returned
     returns: Tensor = _LATER  # [T, B], the critic's targets; likewise
     _features: Features = field(repr=False)
+    _next_features: Features = field(default=_LATER, repr=False)
+    _unrolled: tuple[Tensor, Tensor] | None = field(default=None, repr=False)  # with gradients, at the present weights
     _exact_rewards: NDArray[np.float64] = field(default=_LATER, repr=False)
 
 
@@ -59,8 +61,9 @@ def rewards_with_time_limits(rollout: Rollout, gamma: float) -> Tensor:
     """With gamma * V(final observation) added at each time limit, after which every end is just a discount of 0."""
     if not rollout.truncated.cpu().numpy().any():
         return rollout.rewards
-    rewards, exact = rollout.rewards.cpu().numpy(), rollout._exact_rewards
-    rewards = np.where(rewards == exact.astype(np.float32), exact, rewards)  # the sum is rounded only once
+    rewards = rollout.rewards.cpu().numpy()
+    if (exact := rollout._exact_rewards) is not None:
+        rewards = np.where(rewards == exact.astype(np.float32), exact, rewards)  # the sum is rounded only once
     final = rollout.bootstrap_values.where(rollout.truncated, 0).double().cpu().numpy()
     return torch.from_numpy(rewards + gamma * final).float()
 
@@ -77,7 +80,7 @@ def _mapped(rollout: Rollout, function: Callable[[Tensor], Tensor], state: Tenso
             return {key: each(part) for key, part in value.items()}
         return tuple(map(each, value)) if isinstance(value, tuple) else None
 
-    return Rollout(**each(vars(rollout) | {"state": None}) | {"state": state})
+    return Rollout(**each(vars(rollout) | {"state": None, "_next_features": None}) | {"state": state})
 
 
 class Collector:
@@ -174,7 +177,8 @@ class Collector:
 def observed(unpacker: Unpacker, features: Features, next_features: Features) -> dict[str, Any]:
     """The fields of a `Rollout` that hold observations."""
     inputs, following = unpacker.inputs(features), unpacker.observation(next_features, 0)
-    return {"_features": features, "inputs": inputs, "observations": inputs.observation, "next_observations": following}
+    nested = {"inputs": inputs, "observations": inputs.observation, "next_observations": following}
+    return {"_features": features, "_next_features": next_features, **nested}
 
 
 def blank_rollout(preprocessor: Preprocessor, unpacker: Unpacker, model: OnPolicyModel) -> Rollout:

@@ -64,6 +64,8 @@ def check_resources(plan: Plan, model: Model | None = None) -> None:
     )
     private = workers * (2 * weights + plan.rows * an_env)
     private += plan.learners * (2 * weights + 4 * sample * plan.agent.batch_size)
+    if workers and (own_rows := plan.agent.private_replay_bytes):
+        private, rows, smaller, lower = private + own_rows, own_rows, "a smaller replay_size", ("replay_size",)
     need = shared + private + children * _PROCESS_BYTES + contexts * _CUDA_BYTES
     remedy = (
         f"Use fewer workers or envs, shorter rollouts or batches, or {smaller}. "
