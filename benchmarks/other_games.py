@@ -1,4 +1,4 @@
-"""The Atari defaults on games that they were not tuned on, against a player who acts at random."""
+"""The Atari defaults after a million steps, on games other than plain Pong."""
 
 import statistics
 import sys
@@ -9,7 +9,7 @@ import tyro
 import a3c
 from benchmarks import measure
 
-_GOALS = {"Breakout": 5, "SpaceInvaders": 2}
+_GOALS = {"BreakoutNoFrameskip-v4": 150, "SpaceInvadersNoFrameskip-v4": 500, "ALE/Pong-v5": 15}
 
 
 def random_score(env_id: str, games: int = 30) -> float:
@@ -24,17 +24,22 @@ def random_score(env_id: str, games: int = 30) -> float:
     return total / games
 
 
-def main(games: tuple[str, ...] = tuple(_GOALS), seed: int = 201, keep: Path | None = None) -> None:
+def main(games: tuple[str, ...] = tuple(_GOALS), seed: int = 2111, keep: Path | None = None) -> None:
+    """
+    Args:
+        games: env ids. One without a goal must beat random play.
+        keep: a folder that receives each game's curve.
+    """
     keep, results = keep and keep.absolute(), []
     with measure.scratch():
         for game in games:
-            env_id = f"{game}NoFrameskip-v4"
-            chance, run = random_score(env_id), a3c.train(env_id, seed=seed, steps=2_000_000).run_dir
+            chance, run = random_score(game), a3c.train(game, seed=seed, steps=1_000_000).run_dir
             score = statistics.fmean(episode["return"] for episode in measure.episodes(run)[-100:])
-            line = f"{game}: the last 100 games average {score:.1f}, against {chance:.1f}: {score / chance:.1f} times"
-            results.append(measure.verdict(f"{line} (at least {_GOALS[game]})", score >= _GOALS[game] * chance))
+            goal = _GOALS.get(game, chance)
+            line = f"{game}: the last 100 games average {score:.1f} (at least {goal:g}); random play {chance:.1f}"
+            results.append(measure.verdict(line, score >= goal))
             if keep:
-                measure.keep_curve(run, seed, keep / f"{game}.csv")
+                measure.keep_curve(run, seed, keep / f"{game.removeprefix('ALE/')}.csv")
     sys.exit(not all(results))
 
 

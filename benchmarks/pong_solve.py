@@ -14,12 +14,13 @@ from a3c.config.machine import usable_cores
 from benchmarks import measure
 from benchmarks.emulator import bare_emulators
 
-_MOST_COST = {"a3c": 1.7, "ppo": 1.0}  # millions
+_MOST_COST = {"a3c": 0.6, "ppo": 1.0}  # millions
+_A3C_MEDIAN_STEPS, _A3C_WORST_STEPS = 270_000, 600_000
 
 
 def main(
     algorithm: str = "a3c",
-    seeds: tuple[int, ...] = (821, 822, 823, 824, 825),
+    seeds: tuple[int, ...] = tuple(range(821, 829)),
     workers: int | None = None,
     sticky: bool = False,
     command: str | None = None,
@@ -36,7 +37,7 @@ def main(
         words = shlex.split(command) if command else [sys.executable, "-m", "a3c", "train", "ALE/Pong-v5"]
     words += ["--algorithm", algorithm, "--steps", "3e6", "--target-return", "18"]
     words += ["--workers", str(workers)] if workers else []
-    keep, results, costs = keep and keep.absolute(), [], []
+    keep, results, costs, steps = keep and keep.absolute(), [], [], []
     with measure.scratch(), bare_emulators(usable_cores()) as limit:
         for seed in seeds:
             folder, before, began = Path(f"seed-{seed}"), limit(3), time.monotonic()
@@ -44,6 +45,7 @@ def main(
             seconds, emulator = time.monotonic() - began, (before + limit(3)) / 2
             costs.append(seconds * emulator / 1e6)
             summary = json.loads((folder / "summary.json").read_text())
+            steps.append(summary["steps"])
             reloaded = measure.evaluate_on_all_cores(folder, episodes=10)
             line = (
                 f"seed {seed}: mean {summary['mean_return']:.2f} at {summary['steps']:,} steps, {seconds:.0f} s, "
@@ -55,6 +57,14 @@ def main(
     if not (workers or sticky):
         median, most = statistics.median(costs), _MOST_COST[algorithm]
         results.append(measure.verdict(f"the median cost is {median:.2f}M (at most {most}M)", median <= most))
+        if algorithm == "a3c":
+            for name, found, goal in (
+                ("median", statistics.median(steps), _A3C_MEDIAN_STEPS),
+                ("worst", max(steps), _A3C_WORST_STEPS),
+            ):
+                results.append(
+                    measure.verdict(f"the {name} run took {found:,.0f} steps (at most {goal:,})", found <= goal)
+                )
     sys.exit(not all(results))
 
 

@@ -11,8 +11,6 @@ from a3c.config.run import Run
 Values = dict[str, Any]
 
 # Each table maps "all", a family or an algorithm's name to settings of the run, the network and the algorithm.
-# What stands under "NAME, few workers" applies up to `_FEW_WORKERS`, and "NAME, several workers" from there
-# to `_SEVERAL_WORKERS`.
 _DEFAULTS: dict[str, Values] = {
     "all": {
         "eval_episodes": 10,
@@ -121,60 +119,39 @@ _ATARI: dict[str, Values] = {
     "on-policy": {
         "core": "lstm",
         "gamma": 0.99,
-        "gae_lambda": 0.9,
         "adapt_horizon": False,
-        "learning_rate_floor": 0.3,
         "target_kl": 0.0,
         "novelty_coefficient": 0.0,
         "value_coefficient": 2.0,
         "barrier_coefficient": 0.015,
         "entropy_floor": 0.05,
     },
+    # A reward often comes tens of steps after the action that earned it. Long rollouts and a high lambda credit that
+    # action before the critic can.
     "a3c": {
-        "envs_per_worker": 16,
-        "rollout_length": 8,
-        "learning_rate": 1.5e-3,
-        "adam_beta1": 0.9,
+        "envs_per_worker": 12,  # with fewer, acting costs too much; with more, a worker passes 400 MB
+        "gae_lambda": 0.98,
+        "schedule_steps": 600_000,
+        "learning_rate": 4.5e-3,
+        "learning_rate_floor": 0.25,
         "pull_before_learning": False,
     },
     "ppo": {
         "rollout_length": 32,
-        "learning_rate": 2.5e-3,
+        "gae_lambda": 0.9,
+        "learning_rate": 3.5e-3,
+        "learning_rate_floor": 0.3,
+        "schedule_steps": 450_000,
         "epochs": 1,
         "clip_range": 0.2,
     },
 }
-_PONG: Values = {"steps": 4_000_000, "schedule_steps": 1_000_000, "target_return": 18.0}
+_PONG: Values = {"steps": 4_000_000, "target_return": 18.0}
 # Where returns are noisy, or the greedy policy lags them, a target would be met too early: those run to a limit.
 _PRESETS: dict[str, dict[str, Values]] = {
-    "pong": {
-        # A greedy policy may win from most starts and lose from the rest, however well training goes.
-        "all": {**_PONG, "least_evaluation": 18.0},
-        # A point is won some 30 steps after the shot that earned it. Long rollouts and a high lambda credit that shot
-        # before the critic can; with short ones, many seeds settle for long rallies.
-        "a3c, few workers": {
-            "envs_per_worker": 12,  # with fewer, acting costs too much; with more, a worker passes 400 MB
-            "rollout_length": 32,
-            "gae_lambda": 0.98,
-            "schedule_steps": 600_000,
-            "learning_rate": 4.5e-3,
-            "learning_rate_floor": 0.25,
-            "adam_beta1": 0.5,
-        },
-        # Late gradients bear such rollouts only in small pushes without momentum, which also turns the pull on.
-        # With yet more workers, the Atari defaults do better.
-        "a3c, several workers": {
-            "envs_per_worker": 4,
-            "rollout_length": 32,
-            "gae_lambda": 0.97,
-            "schedule_steps": 600_000,
-            "learning_rate": 3e-3,
-            "adam_beta1": 0.0,
-        },
-        "ppo": {"schedule_steps": 450_000, "learning_rate": 3.5e-3},
-    },
-    # No rally can be learned by heart, so it takes longer.
-    "sticky pong": {"all": _PONG, "ppo": {"learning_rate": 4e-3, "learning_rate_floor": 0.15}},
+    # A greedy policy may win from most starts and lose from the rest, however well training goes.
+    "pong": {"all": {**_PONG, "least_evaluation": 18.0}},
+    "sticky pong": {"all": _PONG},
     "CartPole-v1": {"all": {"steps": 500_000, "target_return": 475.0}},
     "Acrobot-v1": {"a3c": {"steps": 200_000}, "ppo": {"steps": 60_000}},
     "Pendulum-v1": {"a3c": {"steps": 300_000}, "ppo": {"steps": 220_000}, "off-policy": {"steps": 10_000}},
@@ -203,9 +180,7 @@ _FIXING: dict[str, Values] = {
     "warmup_steps": {"adapt_warmup": False},
 }
 _MOST_LEARNERS = 2  # by default: more have not been measured
-_FEW_WORKERS, _SEVERAL_WORKERS = 2, 11  # past 11, A3C's Atari defaults have no momentum left either
-_ENOUGH_ATARI_ENVS, _FEWEST_ATARI_ENVS = 64, 4  # in all, and in a worker
-_SHORTEST_ATARI_ROLLOUT = 8
+_FEW_WORKERS, _FEW_ENVS = 2, 4
 _WIDE, _WIDE_MINIBATCH = 64, 2048  # envs of a vector env; steps
 _LEARNING_SHARE = 0.25  # of a worker's time
 # With these, a run needs no more than the limit that the user gave.
@@ -242,9 +217,7 @@ def resolve(
     values: Values = {"workers": cores, "seed": secrets.randbelow(2**31)}
     values["learners"] = min(usable_cores(), _MOST_LEARNERS)
     workers = run.workers or cores
-    keys = ["all", algorithm.family, algorithm.name]
-    if workers <= _SEVERAL_WORKERS:
-        keys.append(f"{algorithm.name}, {'few' if workers <= _FEW_WORKERS else 'several'} workers")
+    given = run.given() | algorithm.given()
     own_code = run.network.encoder is not None or run.network.module is not None
     for table in (
         _DEFAULTS,
@@ -254,9 +227,8 @@ def resolve(
         _ATARI if atari else {},
         _PRESETS.get(preset, {}),
     ):
-        for key in keys:
+        for key in ("all", algorithm.family, algorithm.name):
             values |= table.get(key, {})
-    given = run.given() | algorithm.given()
     for name in given.keys() & _FIXING.keys():
         values |= _FIXING[name]
     if rule := _RULES.get(algorithm.family):
@@ -309,9 +281,8 @@ def _for_many_workers(values: Values, given: Values, workers: int, atari: bool, 
     A gradient comes `workers - 1` updates late, and Adam's momentum delays it by beta1 / (1 - beta1) more. Momentum
     gives way so that the sum stays as it was; when none is left, the rate falls.
 
-    Most of that lag arises while A3C acts, so a pull before learning spares its rate. On Atari, many workers
-    each take fewer envs, for longer, since a return is known only after a long game of every env. Elsewhere they
-    take smaller rollouts, since the policy improves on itself only once for all the rollouts that are under way.
+    Much of that lag arises while a worker acts, so a pull before learning spares its rate. Many workers also take
+    smaller rollouts, since the policy improves on itself only once for all the rollouts that are under way.
 
     What the user has `given` takes the place of the default that it overrides, and the rest follows from it.
     """
@@ -321,19 +292,13 @@ def _for_many_workers(values: Values, given: Values, workers: int, atari: bool, 
     usual_delay = 1 + values["adam_beta1"] / (1 - values["adam_beta1"])
     by_momentum = max(0, usual_delay - lag)
     changes: Values = {"adam_beta1": round(by_momentum / (1 + by_momentum), 3)}
-    if atari:
-        envs, length = values["envs_per_worker"], values["rollout_length"]
-        while envs * workers > _ENOUGH_ATARI_ENVS and envs > _FEWEST_ATARI_ENVS:
-            envs, length = envs // 2, length * 2
-        if "envs_per_worker" in given:  # an update keeps its size, as far as a rollout may shrink
-            length = max(min(length, _SHORTEST_ATARI_ROLLOUT), envs * length // given["envs_per_worker"])
-        changes |= {"envs_per_worker": envs, "rollout_length": length}
-    else:
-        changes |= _smaller_rollouts(values, given, workers)
-        if "epochs" in values:  # several passes follow each rollout, side by side with the other workers' own
-            return changes | {"learning_rate": _rounded(values["learning_rate"] * (_FEW_WORKERS / workers) ** 0.5)}
-    if fresh_pulls and given.get("pull_before_learning", not atari or lag > usual_delay):
-        changes["pull_before_learning"], lag = True, lag * _LEARNING_SHARE
+    changes |= _smaller_rollouts(values, given, workers, atari)
+    if atari and "epochs" not in values:  # A3C, whose small pushes bear less noise
+        changes |= {"pull_before_learning": fresh_pulls, "gae_lambda": 0.97, "learning_rate_floor": 0.3}
+    if atari or "epochs" in values:  # no pull makes up for steps so large, or for several passes side by side
+        return changes | {"learning_rate": _rounded(values["learning_rate"] * (_FEW_WORKERS / workers) ** 0.5)}
+    if fresh_pulls and given.get("pull_before_learning", True):
+        lag *= _LEARNING_SHARE
     return changes | {"learning_rate": _rounded(values["learning_rate"] * min(1, usual_delay / lag) ** 0.5)}
 
 
@@ -341,12 +306,12 @@ def _rounded(rate: float) -> float:
     return float(f"{rate:.3g}")
 
 
-def _smaller_rollouts(values: Values, given: Values, workers: int) -> Values:
-    """From 4 workers on, half the envs; from 8 on, also half the steps. Less would cost too much speed."""
+def _smaller_rollouts(values: Values, given: Values, workers: int, atari: bool) -> Values:
+    """From 4 workers on, fewer envs; from 8 on, also half the steps. Less would cost too much speed."""
     changes: Values = {}
     if workers >= 2 * _FEW_WORKERS and not given.get("env_threads"):  # envs that wait do so side by side
-        changes["envs_per_worker"] = values["envs_per_worker"] // 2
-    if workers >= 4 * _FEW_WORKERS:
+        changes["envs_per_worker"] = _FEW_ENVS
+    if workers >= 4 * _FEW_WORKERS and not atari:  # whose rewards come late
         changes["rollout_length"] = values["rollout_length"] // 2
     if changes and not given.keys() & {"envs_per_worker", "rollout_length"}:
         changes["minibatches"] = 1

@@ -21,18 +21,14 @@ def test_a_limit_drops_the_presets_target_and_a_target_keeps_its_limit():
 @pytest.mark.parametrize(
     ("game", "backend", "workers", "expected"),
     [
-        ("pong", "local", 2, (0.5, 4.5e-3, 12, False)),
-        ("pong", "local", 4, (0, 3e-3, 4, True)),
-        ("pong", "local", 8, (0, 2.27e-3, 4, True)),
-        ("pong", "local", 12, (0, 1.5e-3, 4, True)),
-        ("pong", "ray", 5, (0, 1.5e-3, 4, False)),
-        ("breakout", "local", 4, (0.875, 1.5e-3, 16, False)),
-        ("breakout", "local", 8, (0.75, 1.5e-3, 8, False)),
-        ("breakout", "local", 16, (0, 1.5e-3, 4, True)),
-        ("breakout", "ray", 41, (0, 7.5e-4, 4, False)),
-        ("", "local", 8, (0, 5e-3, 4, True)),
-        ("", "local", 33, (0, 2.5e-3, 4, True)),
-        ("", "ray", 9, (0, 2.5e-3, 4, True)),
+        ("pong", "local", 2, (0.5, 4.5e-3, 12, 32, False)),
+        ("pong", "local", 3, (0, 3.67e-3, 12, 32, True)),
+        ("pong", "local", 8, (0, 2.25e-3, 4, 32, True)),
+        ("pong", "local", 18, (0, 1.5e-3, 4, 32, True)),
+        ("pong", "ray", 8, (0, 2.25e-3, 4, 32, False)),
+        ("", "local", 8, (0, 5e-3, 4, 16, True)),
+        ("", "local", 33, (0, 2.5e-3, 4, 16, True)),
+        ("", "ray", 9, (0, 2.5e-3, 4, 16, True)),
     ],
 )
 def test_defaults_follow_the_number_of_workers_but_leave_what_is_set(game, backend, workers, expected):
@@ -40,10 +36,9 @@ def test_defaults_follow_the_number_of_workers_but_leave_what_is_set(game, backe
     run, config = resolve(
         Run(), a3c.A3C(), game, atari, atari, workers, backend_of(Run(backend=backend)).traits.fresh_pulls
     )
-    assert (config.adam_beta1, config.learning_rate, run.envs_per_worker, config.pull_before_learning) == expected
-    assert run.workers == workers and config.rollout_length * run.envs_per_worker == (
-        64 if not atari else 384 if workers == 2 else 128
-    )
+    rollout = run.envs_per_worker, config.rollout_length
+    assert (config.adam_beta1, config.learning_rate, *rollout, config.pull_before_learning) == expected
+    assert run.workers == workers
     assert resolve(Run(), a3c.A3C(adam_beta1=0.6), "", atari, atari, workers)[1].adam_beta1 == 0.6
 
 
@@ -62,16 +57,13 @@ def test_pongs_least_evaluation_goes_only_with_its_own_target(given, least):
     assert resolve(Run(**given), a3c.A3C(), "pong", images=True, atari=True, cores=2)[0].least_evaluation == least
 
 
-@pytest.mark.parametrize("preset", [name for name in _PRESETS if "pong" not in name])
+@pytest.mark.parametrize("preset", _PRESETS)
 @pytest.mark.parametrize("kind", [a3c.A3C, a3c.PPO])
-def test_a_preset_gives_a3c_and_ppo_only_stop_rules(preset, kind):
-    named, unknown = (resolve(Run(steps=9, seed=1), kind(), name, False, False, 2) for name in (preset, ""))
+@pytest.mark.parametrize("workers", [2, 8])
+def test_a_preset_gives_a3c_and_ppo_only_stop_rules(preset, kind, workers):
+    atari = "pong" in preset
+    named, unknown = (resolve(Run(steps=9, seed=1), kind(), name, atari, atari, workers) for name in (preset, ""))
     assert named == unknown
-
-
-@pytest.mark.parametrize(("envs", "length"), [(None, 32), (2, 64), (8, 16), (16, 8), (64, 8)])
-def test_with_many_workers_the_rollout_follows_the_envs_that_the_user_set(envs, length):
-    assert resolve(Run(envs_per_worker=envs), a3c.A3C(), "breakout", True, True, 16)[1].rollout_length == length
 
 
 @pytest.mark.parametrize(
@@ -91,10 +83,10 @@ def test_more_workers_take_smaller_rollouts_at_a_lower_rate(workers, given, expe
 
 def test_the_rate_allows_for_a_pull_that_the_user_has_switched_off():
     rates = [
-        resolve(Run(), a3c.A3C(pull_before_learning=pull), "", True, True, 41)[1].learning_rate
+        resolve(Run(), a3c.A3C(pull_before_learning=pull), "", False, False, 9)[1].learning_rate
         for pull in (None, False)
     ]
-    assert rates == [1.5e-3, 7.5e-4]
+    assert rates == [5e-3, 2.5e-3]
 
 
 @pytest.mark.parametrize(
