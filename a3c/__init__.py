@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from a3c.agents.a3c import A3CWorker as A3CWorker
-    from a3c.agents.losses import generalized_advantages as generalized_advantages
+    from a3c.agents.a3c import generalized_advantages as generalized_advantages
     from a3c.agents.ppo import PPOWorker as PPOWorker
     from a3c.config.algorithms import A3C as A3C
     from a3c.config.algorithms import PPO as PPO
@@ -37,11 +37,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _NAMES = {
-    "agents.a3c": ("A3CWorker",),
+    "agents.a3c": ("A3CWorker", "generalized_advantages"),
     "agents.ppo": ("PPOWorker",),
     "data.rollout": ("Rollout",),
     "exporting": ("export",),
-    "agents.losses": ("generalized_advantages",),
     "config.algorithms": ("A3C", "PPO", "SAC", "TD3"),
     "config.run": ("Network",),
     "envs.atari": ("AtariEnv",),

@@ -1,4 +1,4 @@
-"""A greedy policy as an ONNX file: one graph from the env's own observation to its own action.
+"""A policy as an ONNX file: one graph from the env's own observation to its own action.
 
 It repeats in torch what `Preprocessor` and `ActionCodec` do in NumPy; the export tests hold the two together.
 """
@@ -35,8 +35,9 @@ class PolicyGraph(nn.Module):
     state, the previous action's features, and each part of the previous observation.
     """
 
-    def __init__(self, spec: ModelSpec, preprocessor: Preprocessor, model: Model) -> None:
+    def __init__(self, spec: ModelSpec, preprocessor: Preprocessor, model: Model, greedy: bool) -> None:
         super().__init__()
+        self._greedy = greedy
         self.model, self._preprocessor, self._network = model, preprocessor, spec.network
         codec, parts = preprocessor.actions, preprocessor.parts
         self._sizes = [1, model.state_size, (codec.options + codec.reals) * bool(self._network.previous_action)]
@@ -103,12 +104,15 @@ class PolicyGraph(nn.Module):
         encoded, features = [], []
         if codec.choices:
             logits = outputs[: codec.options]
+            if not self._greedy:  # the largest of the logits plus Gumbel noise is a draw from their softmax
+                logits = logits - (-torch.rand_like(logits).clamp(1e-20, 1 - 1e-7).log()).log()
             logits = logits if mask is None else logits.masked_fill(~mask, -math.inf)
             spans = zip(codec.offsets.tolist(), codec.counts, strict=True)
             encoded.append(torch.stack([logits[start : start + count].argmax() for start, count in spans]).double())
             features.append(_one_hot(encoded[0], codec.counts))
         if codec.reals:
-            reals, reach = distribution.gaussian(outputs)[0], _constant(codec.reach, np.float32)
+            (reals, log_std), reach = distribution.gaussian(outputs), _constant(codec.reach, np.float32)
+            reals = reals if self._greedy else reals + log_std.exp() * torch.randn_like(reals)
             reals = reals.tanh() if distribution.squashed else reals
             encoded.append(reals.double())
             features.append(reals.maximum(-reach).minimum(reach))
@@ -151,18 +155,23 @@ def _names(leaves: list[Leaf]) -> list[str]:
     return names if len(set(names)) == len(names) else [leaf.path for leaf in leaves]
 
 
-def export(policy: Policy | str | os.PathLike[str], path: str | os.PathLike[str]) -> None:
-    """Writes a policy, or that of a run folder, to an .onnx file, with its normalisation and recurrent state inside."""
-    write_onnx(as_policy(policy, "export"), output_path(path, "model", (".onnx",)))
+def export(
+    policy: Policy | str | os.PathLike[str], path: str | os.PathLike[str], *, greedy: bool | None = None
+) -> None:
+    """Writes a policy, or that of a run folder, to an .onnx file, with its normalisation and recurrent state inside.
+
+    The file takes the likeliest actions if `greedy`, and otherwise draws them; by default, as the run chose.
+    """
+    write_onnx(as_policy(policy, "export"), output_path(path, "model", (".onnx",)), greedy)
 
 
-def write_onnx(policy: Policy, path: Path) -> list[str]:
+def write_onnx(policy: Policy, path: Path, greedy: bool | None = None) -> list[str]:
     """Returns a line for each of the file's inputs and outputs."""
     require_extra("export")
     spec = policy._spec
-    graph = PolicyGraph(spec, policy._preprocessor, policy._model).eval()
+    graph = PolicyGraph(spec, policy._preprocessor, policy._model, policy._is_greedy(greedy)).eval()
     examples = tuple(graph.examples.values())
-    with torch.no_grad(), _hushed():
+    with torch.no_grad(), torch.random.fork_rng(devices=[]), _hushed():
         try:
             program = torch.onnx.export(
                 graph,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from a3c.backends import LocalBackend, backend_of
 from a3c.config.algorithms import ALGORITHMS, Algorithm, as_algorithm
 from a3c.config.base import check_names, require_code
-from a3c.config.defaults import changed, resolve, stored_algorithm, usual_workers
+from a3c.config.defaults import resolve, stored_algorithm, usual_workers, with_followers
 from a3c.config.machine import usable_cores
 from a3c.config.run import ALWAYS_SET, CODE, FIXED_AT_START, LIMITS, TARGET_WINDOW, Network, Run
 from a3c.envs.actions import ActionCodec
@@ -37,6 +37,7 @@ class Request:
         self._eval_source = self._source if eval_source is source else eval_source.portable()
         source, eval_source = self._source, self._eval_source
         self._probed_eval_env: Probed | None = None
+        self._new_settings: set[str] = set()  # of the algorithm, that a resume gives
         self._sized = False  # whether a vector env was found to take the size that is asked for
         if run.tensorboard:
             require_extra("tensorboard=True")
@@ -66,7 +67,7 @@ class Request:
         a_worker = 1 if probed.kind == "vector" else run.envs_per_worker
         if probed.one_object and (a_worker if plan.traits.concurrent else plan.workers * a_worker + evaluated) > 1:
             raise ConfigError(ONE_OBJECT)
-        return set_up(plan, [*lost_changes(probed), *notes], resumed)
+        return set_up(plan, [*lost_changes(probed), *notes], resumed, self._new_settings)
 
     def _check_rows(self, run: Run, probed: Probed) -> None:
         if run.env_threads and probed.kind != "single":
@@ -82,16 +83,7 @@ class Request:
 
 class NewRun(Request):
     def __init__(self, env: Any, algorithm: Any, settings: dict[str, Any]) -> None:
-        self._algorithm = as_algorithm(algorithm)
-        for name in settings.keys() - Run.names():
-            for owner, keyword in ((type(self._algorithm), "algorithm"), (Network, "network")):
-                if name in owner.names():
-                    home = "a3c." * owner.__module__.startswith("a3c.")
-                    raise ConfigError(
-                        f"{name} is a setting of the {keyword}: pass {keyword}={home}{owner.__name__}({name}=...)."
-                    )
-        check_names(settings, Run.names(), "train")
-        run = Run(**settings)
+        run, self._algorithm = _configs(as_algorithm(algorithm), settings)
         backend_of(run).check_settings()
         run.network.check()
         self._algorithm.check(run.network)
@@ -158,7 +150,7 @@ class ResumedRun(Request):
             raise ConfigError(f"{name} is fixed when a run starts. To change it, train a new run with init_from.")
         self._folder, self._code = RunFolder(os.fspath(run_dir)), code
         self._config = config = self._folder.read_config()
-        self._algorithm = _changed_algorithm(config["model"], changes)
+        self._algorithm, new_settings = _changed_algorithm(config["model"], changes)
         self._changes = changes = {name: changes[name] for name in changes.keys() & Run.names()}
         run = Run(**{**config["run"], "quiet": False, **changes, "network": Network(**code)})
         run = run.filled({name: config["run"][name] for name in ALWAYS_SET})
@@ -172,6 +164,7 @@ class ResumedRun(Request):
             raise ConfigError("this run's eval_env came from your code. Pass it again, or eval_every=None.")
         evaluated = EnvSource.from_data(saved_eval_env, run.eval_env) if saved_eval_env else _eval_source(run, source)
         super().__init__(run, source, evaluated)
+        self._new_settings = new_settings
 
     def set_up(self, held: contextlib.ExitStack) -> "Setup":
         with contextlib.ExitStack() as on_failure:
@@ -193,7 +186,7 @@ class ResumedRun(Request):
 
     def _spent_limits(self) -> set[str]:
         """A new limit asks for more training, so old ones that are already met give way to it."""
-        from a3c.runtime.best import score_of
+        from a3c.runtime.stats import target_score
         from a3c.storage import checkpoints
 
         if not self._changes.keys() & {*LIMITS, "target_return"} or not self._folder.latest.exists():
@@ -201,11 +194,24 @@ class ResumedRun(Request):
         saved = checkpoints.read(self._folder.latest)
         reached = {**saved.get("training", {}), "steps": saved["steps"]}
         if len(recent := reached.get("recent_returns", ())) == TARGET_WINDOW:
-            reached["target_return"] = score_of(recent)
+            reached["target_return"] = target_score(recent)
         limits = {name: getattr(self._run, name) for name in (*LIMITS, "target_return") if name not in self._changes}
         return {
             name for name, limit in limits.items() if limit is not None and name in reached and reached[name] >= limit
         }
+
+
+def _configs(algorithm: Algorithm, settings: dict[str, Any]) -> tuple[Run, Algorithm]:
+    """Sorts `train`'s keywords into the run, its network and the algorithm. A keyword overrides a config's field."""
+    check_names(settings, [*Run.names(), *Network.names(), *algorithm.names()], f"train, with {algorithm.name},")
+
+    def among(names: list[str]) -> dict[str, Any]:
+        return {name: settings[name] for name in names if name in settings}
+
+    run = Run(**among(Run.names()))
+    run = dataclasses.replace(run, network=dataclasses.replace(run.network, **among(Network.names())))
+    own = [name for name in algorithm.names() if name not in (*Run.names(), *Network.names())]
+    return run, dataclasses.replace(algorithm, **among(own))
 
 
 def _agents(probed: Probed) -> int:
@@ -220,8 +226,8 @@ def _eval_source(run: Run, source: EnvSource) -> EnvSource:
     return EnvSource.of(run.eval_env)
 
 
-def _changed_algorithm(model: dict[str, Any], changes: dict[str, Any]) -> Algorithm:
-    """The stored one, with those of the `changes` that are its settings."""
+def _changed_algorithm(model: dict[str, Any], changes: dict[str, Any]) -> tuple[Algorithm, set[str]]:
+    """The stored one, with those of the `changes` that are its settings; and their names."""
     algorithm = stored_algorithm(model["algorithm"])
     shaping = changes.keys() & Network.names()
     if changes.get("critic_learning_rate") is not None and not model["network"]["separate_critic"]:
@@ -229,7 +235,10 @@ def _changed_algorithm(model: dict[str, Any], changes: dict[str, Any]) -> Algori
     for name in shaping:
         raise ConfigError(f"{name} would change the shape of this run's network. To change it, train a new run.")
     check_names(changes, [*Run.names(), *algorithm.names()], f"resume, with {algorithm.name},")
-    return changed(algorithm, {name: changes[name] for name in algorithm.names() if changes.get(name) is not None})
+    values = with_followers(
+        algorithm, {name: changes[name] for name in algorithm.names() if changes.get(name) is not None}
+    )
+    return dataclasses.replace(algorithm, **values), set(values)
 
 
 def _notes(run: Run, algorithm: Algorithm, lowered: dict[str, int]) -> list[str]:

@@ -38,7 +38,10 @@ class State:
 
 
 class Policy:
-    """What `a3c.load` returns. It takes observations as the env gives them, and normalises them itself."""
+    """What `a3c.load` returns. It takes observations as the env gives them, and normalises them itself.
+
+    `greedy` tells whether it takes the likeliest actions or draws them, wherever a call does not say.
+    """
 
     def __init__(self, spec: ModelSpec, env: dict[str, Any], device: str = "cpu") -> None:
         self._spec, self._env, self._device = spec, env, torch.device(device)
@@ -47,29 +50,35 @@ class Policy:
         with torch.random.fork_rng(devices=[]):  # the caller's random stream is not ours to advance
             self._model = agent_of(spec).model().to(self._device)
         self._acting = for_acting(self._model)
-        self._random, self._steps = np.random.default_rng(), 0
+        self._random, self._steps, self.greedy = np.random.default_rng(), 0, True
 
     def act(
-        self, observation: Any, state: State | None = None, greedy: bool = True, *, reward: Any = None, mask: Any = None
+        self,
+        observation: Any,
+        state: State | None = None,
+        greedy: bool | None = None,
+        *,
+        reward: Any = None,
+        mask: Any = None,
     ) -> tuple[Any, State]:
         """The action, and the state to pass with the next observation.
 
         Args:
             observation: of one env, not a batch.
             state: None at the start of an episode.
-            greedy: take the likeliest action, not a random draw.
+            greedy: take the likeliest action, not a random draw; by default, as the run chose.
             reward: the reward that came with `observation`, if the network takes `previous_reward`.
             mask: the legal actions, if the env has masks.
         """
         timestep, core = self._timestep(observation, state, reward, mask)
-        actions, core = self._choose(timestep, core, None if greedy else self._random)
+        actions, core = self._choose(timestep, core, None if self._is_greedy(greedy) else self._random)
         return self._preprocessor.actions.decode(actions)[0], State(timestep, actions, core)
 
     def act_batch(
         self,
         observations: Any,
         state: State | None = None,
-        greedy: bool = True,
+        greedy: bool | None = None,
         *,
         first: Any = None,
         reward: Any = None,
@@ -91,7 +100,7 @@ class Policy:
         flat = isinstance(mask, np.ndarray) and mask.dtype != object and mask.shape[:1] == (count,)
         timestep.see_batch(observations, mask, last=~mask.reshape(count, -1).any(1) if flat else mask is None)
         self._check(timestep, mask is None)
-        actions, core = self._choose(timestep, core, None if greedy else self._random)
+        actions, core = self._choose(timestep, core, None if self._is_greedy(greedy) else self._random)
         return self._preprocessor.actions.decode_batch(actions), State(timestep, actions, core)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -123,6 +132,9 @@ class Policy:
         """The env that the policy was trained on, with the same preprocessing; `kwargs` go to it too."""
         return self._env_source(None, kwargs).make()
 
+    def _is_greedy(self, asked: bool | None) -> bool:
+        return self.greedy if asked is None else asked
+
     def _env_source(self, env: Any, kwargs: dict[str, Any] | None) -> EnvSource:
         if env is not None or self._source is None:
             source = EnvSource.from_data(self._env, env, kwargs)
@@ -139,13 +151,14 @@ class Policy:
             "weights": {name: tensor.detach().cpu().clone() for name, tensor in self._model.state_dict().items()},
             "normalizer": self._preprocessor.normalizer.state_dict(),
             "steps": steps,
+            "greedy": self.greedy,
         }
 
     def _restore(self, checkpoint: checkpoints.Checkpoint, remedy: str = "") -> None:
         try:
             self._model.load_state_dict(checkpoint["weights"])
             self._preprocessor.normalizer.load_state_dict(checkpoint["normalizer"])
-            self._steps = checkpoint["steps"]
+            self._steps, self.greedy = checkpoint["steps"], checkpoint.get("greedy", True)
         except (RuntimeError, KeyError, ValueError) as error:
             detail = str(error).splitlines()[-1].strip()[:300]
             raise ConfigError(f"the checkpoint does not fit this network: {detail} {remedy}") from None
@@ -251,7 +264,7 @@ def evaluate(
     episodes: int = 10,
     seed: int = 0,
     *,
-    greedy: bool = True,
+    greedy: bool | None = None,
     env_kwargs: dict[str, Any] | None = None,
     max_steps: int | None = None,
     info_keys: Sequence[str] = (),
@@ -262,6 +275,7 @@ def evaluate(
         policy: a policy, a path for `load`, or a function from an observation to an action.
         env: anything that `train` takes; by default, the env of the policy's run.
         seed: episode i is reset with `seed + i`.
+        greedy: take the likeliest actions, not random draws; by default, as the policy's run chose.
         max_steps: cut an episode short here; by default at the env's time limit, else at 10,000 steps.
         info_keys: keys of `info` whose last value in each episode to report.
     """
@@ -275,7 +289,7 @@ def evaluate(
         handle = open_env(policy, policy._env_source(env, env_kwargs), request.seed)
     with contextlib.closing(handle.env):
         player = FunctionPlayer(handle.interface(), policy) if callable(policy) else policy
-        return play(player, [handle], greedy=greedy, **request.values())
+        return play(player, [handle], greedy=callable(policy) or policy._is_greedy(greedy), **request.values())
 
 
 def as_policy(policy: object, taker: str) -> Policy:

@@ -38,7 +38,7 @@ class Result:
 
     @functools.cached_property
     def policy(self) -> "Policy":
-        """The best policy, else the latest, as `a3c.load(run_dir)` gives it."""
+        """The last weights, unless something else was clearly better: as `a3c.load(run_dir)` gives it."""
         return self._load()
 
 
@@ -48,8 +48,9 @@ def train(env: Any, algorithm: str | Algorithm = "a3c", **settings: Any) -> Resu
     Args:
         env: an id, an `EnvSpec`, an Env class, a factory, or an env to copy.
         algorithm: a name, or a config such as `a3c.A3C(gamma=0.9)`.
-        settings: `workers`, `steps`, `target_return`, `seed`, `network`, `run_dir` and the other keywords
-            of docs/reference.md. What is left unset comes from the env's preset, or suits its spaces.
+        settings: `workers`, `steps`, `target_return`, `seed`, `run_dir` and the other keywords of
+            docs/reference.md; and any setting of the algorithm or the network, such as `plain`, `learning_rate` or
+            `hidden_size`. What is left unset comes from the env's preset, or suits its spaces.
     """
     return Trainer(env, algorithm, **settings)._run_blocking()
 

@@ -1,15 +1,62 @@
-"""A3C (Mnih et al. 2016) with generalised advantage estimation: one push for each rollout, and any replays."""
+"""A3C (Mnih et al. 2016), with generalised advantage estimation and a shared Adam.
 
-from a3c.agents.base import Context
-from a3c.agents.losses import divergence, importance_weights, policy_gradient_loss, value_loss
+Every worker process runs `A3CLoop.turn` again and again, on a private copy of the network and its own envs. Only the
+weights and Adam's state are shared, and nobody takes a lock on them (Hogwild).
+
+`recipe` holds what the defaults add to the algorithm. With `plain=True` it is empty, and its hooks change nothing.
+Tensors are [T, B] unless stated: T steps of B envs.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from a3c.agents.base import Metrics, report_update, same_shape
 from a3c.agents.on_policy import OnPolicyAgent, OnPolicyLoop
-from a3c.agents.replay_loop import ReplayLoop
 from a3c.agents.worker import Loss, Worker
 from a3c.config.algorithms import A3C
-from a3c.data.actor import Actor
 from a3c.data.rollout import Rollout
-from a3c.data.sequences import step_bytes
-from a3c.networks.spec import OnPolicyModel
+
+
+class A3CLoop(OnPolicyLoop):
+    def turn(self) -> None:
+        """Copies the shared weights, plays `rollout_length` steps of each env with them, and learns from those."""
+        self.store.pull(self.model)
+        self.acted_at = self.store.version
+        rollout = self.collector.collect(self.worker.choose)
+        if rollout is None:  # the run has stopped
+            return
+        self.monitor.enter("learning")
+        rollout = self.recipe.rewards(self.worker.prepare(rollout))
+        rollout = self.recipe.advantages(self.with_advantages(rollout))
+        self.learn(rollout)
+        self.kl = self.measure_kl(rollout)
+
+    def with_advantages(self, rollout: Rollout) -> Rollout:
+        # A time limit is no end of the task, so the value of the final observation stands in for what would follow.
+        rewards = rollout.rewards + self.config.gamma * rollout.bootstrap_values.where(rollout.truncated, 0)
+        advantages = generalized_advantages(
+            rewards, rollout.discounts, rollout.values, rollout.bootstrap_values[-1], self.config.gae_lambda
+        )
+        return replace(rollout, advantages=advantages, returns=advantages + rollout.values)
+
+    def learn(self, rollout: Rollout) -> None:
+        """One update: the gradient is taken on the private weights, and Adam applies it to the shared ones."""
+        self.model.set_training(True)
+        loss, metrics = self.worker.loss(rollout)
+        self.model.set_training(False)
+
+        rates = self.recipe.learning_rates(self.scheduled_rates(), self.kl)
+        lag = self.store.version - self.acted_at  # updates since the weights that acted
+        if applied := bool(loss.isfinite()):
+            loss.backward()
+            self.recipe.gradients()
+            for part in self.model.parts:  # the actor, and the critic if it has a network of its own
+                applied &= self.store.push(self.model, part, rates[part], self.config.max_grad_norm)
+        kl: Metrics = {} if self.kl is None else {"kl": self.kl}
+        report_update(self.monitor, {**kl, **metrics, **self.recipe.metrics()}, applied, rates["actor"], lag)
 
 
 class A3CWorker(Worker):
@@ -18,37 +65,48 @@ class A3CWorker(Worker):
     config: A3C
 
     def loss(self, rollout: Rollout) -> Loss:
+        """-log pi(a) * A + value_coefficient * (V - G)^2 - entropy_coefficient * H(pi), averaged over the steps."""
+        # The network runs over the rollout again, now with gradients. It starts from the memory that the rollout
+        # started with, which is detached: no gradient reaches an earlier rollout.
         outputs, values = self.unroll(rollout)
         log_probabilities, entropies = self.score(outputs, rollout)
-        advantages, metrics = rollout.advantages, {}
-        if self.config.pull_before_learning or self.config.replays:  # these weights are newer than those that acted
-            metrics["kl"] = self._kl = divergence(log_probabilities, rollout.log_probabilities)
-            if not self.config.replays:  # V-trace's advantages are weighted already
-                advantages = advantages * importance_weights(log_probabilities, rollout.log_probabilities)
+        same_shape(values=values, advantages=rollout.advantages, returns=rollout.returns)
 
-        policy = policy_gradient_loss(log_probabilities, advantages)
-        value = value_loss(values, rollout.returns)
+        policy_loss = -(log_probabilities * rollout.advantages.detach()).mean()
+        value_loss = torch.nn.functional.mse_loss(values, rollout.returns.detach())
         entropy = entropies.mean()
-        loss = policy + self.config.value_coefficient * value - self._exploration_bonus(entropy, outputs, rollout)
-        return loss, {"policy_loss": policy, "value_loss": value, "entropy": entropy, **metrics}
+
+        entropy_weight = self.config.entropy_coefficient * self.schedule(self.config.entropy_floor)
+        loss = policy_loss + self.config.value_coefficient * value_loss - entropy_weight * entropy
+        metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        return self._recipe.penalized(loss, outputs, rollout), metrics
+
+
+def generalized_advantages(
+    rewards: Tensor, discounts: Tensor, values: Tensor, bootstrap: Tensor, gae_lambda: float
+) -> Tensor:
+    """A_t = delta_t + lambda * d_t * A_{t+1}, where delta_t = r_t + d_t * V_{t+1} - V_t (Schulman et al. 2016).
+
+    The result has no gradient. Add `values` to it for the critic's targets; with a lambda of 1 those are the n-step
+    returns of the A3C paper.
+
+    Args:
+        rewards: [T, ...]. At a time limit, add gamma * V(final observation) to the reward.
+        discounts: [T, ...]; gamma, or 0 where an episode ended.
+        values: [T, ...], of the states in which the actions were taken.
+        bootstrap: [...], the value of the state after the last step.
+    """
+    same_shape(rewards=rewards, discounts=discounts, values=values)
+    same_shape(bootstrap=bootstrap, one_step_of_values=values[0])
+    # In NumPy, since a loop of small operations is several times slower in torch.
+    reward, discount, value, last = (x.detach().cpu().numpy() for x in (rewards, discounts, values, bootstrap))
+    advantages = reward + discount * np.concatenate([value[1:], last[None]]) - value
+    decay = gae_lambda * discount
+    for time in reversed(range(len(advantages) - 1)):
+        advantages[time] += decay[time] * advantages[time + 1]
+    return torch.from_numpy(advantages).to(values.device)
 
 
 class A3CAgent(OnPolicyAgent[A3C]):
-    worker = A3CWorker
+    loop, worker = A3CLoop, A3CWorker
     metrics = ("policy_loss", "value_loss", "entropy")
-
-    @property
-    def pulls_while_learning(self) -> bool:
-        return self.config.pull_before_learning or self.config.replays > 0
-
-    @property
-    def pushes_per_rollout(self) -> int:
-        return 1 + self.config.replays
-
-    @property
-    def private_replay_bytes(self) -> int:
-        size = self.config.replay_size if self.config.replays else 0
-        return size * step_bytes(self.spec.preprocessor(), self.custom_worker is not None)
-
-    def worker_loop(self, context: Context, model: OnPolicyModel, actor: Actor) -> OnPolicyLoop:
-        return (ReplayLoop if self.config.replays else OnPolicyLoop)(self, context, model, actor)

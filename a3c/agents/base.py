@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from a3c.config.algorithms import Algorithm
-from a3c.data.actor import Actor, Monitor
+from a3c.data.runner import EnvRunner, Monitor
 from a3c.errors import ConfigError
 from a3c.hogwild.state import SharedState
 from a3c.networks.spec import Model, ModelSpec
@@ -34,6 +34,14 @@ class Context:
     first_step: int  # where this run, or this resume of it, began
     replay_rows: int  # that a resume brought back
     slack: int  # updates of a learner that a worker may not yet have heard of
+
+    def learning_rates(self, config: Algorithm) -> dict[str, float]:
+        """As the schedule has them now. It runs from the start, or from the last resume that gave a rate."""
+        adaptive, floor = self.shared.store.adaptive, config.learning_rate_floor
+        return {
+            part: rate * self.monitor.schedule(floor, adaptive[f"{part}_schedule_start"])
+            for part, rate in (("actor", config.learning_rate), ("critic", config.critic_learning_rate))
+        }
 
 
 class Loop(Protocol):
@@ -61,7 +69,7 @@ class Agent(abc.ABC, Generic[Config]):
         """With new random weights, in evaluation mode."""
 
     @abc.abstractmethod
-    def worker_loop(self, context: Context, model: Any, actor: Actor) -> Loop:
+    def worker_loop(self, context: Context, model: Any, runner: EnvRunner) -> Loop:
         """For a process that has envs. `model` is its private one."""
 
     def learner_loop(self, context: Context, model: Any) -> Loop:
@@ -75,11 +83,6 @@ class Agent(abc.ABC, Generic[Config]):
     @property
     def replay(self) -> "ReplaySpec | None":
         return None
-
-    @property
-    def private_replay_bytes(self) -> int:
-        """That the workers hold between them, each in its own memory."""
-        return 0
 
     @property
     def rollout_length(self) -> int:
@@ -111,3 +114,10 @@ def agent_of(spec: ModelSpec, worker: Any = None) -> Agent[Any]:
 def report_update(monitor: Monitor, metrics: Metrics, applied: bool, rate: float, lag: int) -> None:
     numbers = {name: each.item() if isinstance(each, torch.Tensor) else float(each) for name, each in metrics.items()}
     monitor.updated((numbers if applied else {}) | {"learning_rate": rate, "lag": lag, "skipped": not applied})
+
+
+def same_shape(**tensors: torch.Tensor) -> None:
+    """[T] against [T, 1] would broadcast silently."""
+    if len({tensor.shape for tensor in tensors.values()}) > 1:
+        shapes = ", ".join(f"{name} {list(tensor.shape)}" for name, tensor in tensors.items())
+        raise ConfigError(f"these must have one shape: {shapes}.")

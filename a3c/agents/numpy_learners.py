@@ -9,7 +9,7 @@ import torch
 from a3c.agents.base import Context, Metrics
 from a3c.agents.off_policy import Learner, OffPolicyAgent
 from a3c.config.algorithms import SAC, TD3, OffPolicy
-from a3c.data.replay import Batch
+from a3c.data.replay import Minibatch
 from a3c.networks.actor_q import ActorQ
 from a3c.networks.numpy_actor_q import MLP, Array, gaussian, spread_slope
 
@@ -25,7 +25,7 @@ class _NumpyLearner(Learner[Config]):
         self._actor, self._critics = MLP.of_actor(model.actor), MLP.of_critics(model.critic)
         self._target_critics = MLP.of_critics(model.target_critic)
 
-    def _fit_critics(self, batch: Batch, next_values: Array) -> float:
+    def _fit_critics(self, batch: Minibatch, next_values: Array) -> float:
         targets = batch.rewards.numpy() + batch.discounts.numpy() * next_values
         errors = self._critics(_joined(batch.inputs.vector.numpy(), batch.actions.numpy())) - targets[:, None]
         self._critics.backward(errors / len(targets))
@@ -34,7 +34,7 @@ class _NumpyLearner(Learner[Config]):
 
 class NumpySACLearner(_NumpyLearner[SAC]):
     @np.errstate(all="ignore")  # what is not finite is dropped at the push
-    def gradients(self, batch: Batch, of_actor: bool) -> Metrics:
+    def gradients(self, batch: Minibatch, of_actor: bool) -> Metrics:
         log_temperatures: Any = self.model.temperature["log"]
         temperature = float(np.exp(log_temperatures.detach().numpy()[1]))
         vector = batch.next_inputs.vector.numpy()
@@ -76,7 +76,7 @@ class NumpyTD3Learner(_NumpyLearner[TD3]):
         self._target_actor = MLP.of_actor(model.target_actor)
 
     @np.errstate(all="ignore")
-    def gradients(self, batch: Batch, of_actor: bool) -> Metrics:
+    def gradients(self, batch: Minibatch, of_actor: bool) -> Metrics:
         vector = batch.next_inputs.vector.numpy()
         reals = np.tanh(self._target_actor(vector)[0])
         noise = _noise_like(reals).clip(-2.5, 2.5) * self.config.target_noise

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from a3c.agents.base import Agent, Context, Metrics, ReplaySpec, report_update
 from a3c.agents.warmup import Warmup
 from a3c.config.algorithms import OffPolicy
-from a3c.data.actor import Actor
-from a3c.data.replay import Batch, Transitions
+from a3c.data.replay import Minibatch, Transitions
+from a3c.data.runner import EnvRunner
 from a3c.envs.actions import ActionCodec
 from a3c.errors import ConfigError
 from a3c.hogwild.state import FORGIVEN, STEPS, UPDATES
@@ -26,59 +26,54 @@ _SEARCH_COLOR = 1.0  # white noise averages out before it gets anywhere
 class Sampler:
     """A turn is one step of its envs that are ready, so that waiting for the learners slows them evenly."""
 
-    def __init__(self, agent: "OffPolicyAgent[Any]", context: Context, model: ActorQ, actor: Actor) -> None:
+    def __init__(self, agent: "OffPolicyAgent[Any]", context: Context, model: ActorQ, runner: EnvRunner) -> None:
         assert context.shared.replay is not None
-        self._agent, self._model, self._actor, self._slot = agent, model, actor, context.slot
+        self._agent, self._model, self._runner, self._slot = agent, model, runner, context.slot
         self._store, self._replay = context.shared.store, context.shared.replay
-        self._limiter, self._transitions = RateLimiter(agent.config, context), Transitions(actor.preprocessor)
-        self._rows = np.zeros(actor.envs.count, self._transitions.row)
-        self._no_state = torch.zeros(actor.envs.count, 0)
+        self._limiter, self._transitions = RateLimiter(agent.config, context), Transitions(runner.preprocessor)
+        self._rows = np.zeros(runner.envs.count, self._transitions.row)
+        self._no_state = torch.zeros(runner.envs.count, 0)
         self._version, self._warmup = -1, Warmup(context.shared)
         self._store.pull(model, "actor")
         self._twin = numpy_actor_q.MLP.of_actor(model.actor) if numpy_actor_q.has_numpy_twin(model) else None
 
     def turn(self) -> None:
-        actor, envs = self._actor, self._actor.envs
+        runner, envs = self._runner, self._runner.envs
         if not self._limiter.may_step():
-            actor.monitor.idle()
+            runner.monitor.idle()
             return
-        actor.monitor.enter("acting")
-        if envs.lockstep:
-            self._transitions.write(self._rows, "before", envs.timestep)
-            actor.step(self._actions())
-            done, after = self._rows, envs.timestep
-        else:
-            rows = actor.gather()
-            self._transitions.write(self._rows, "before", actor.timestep, rows)
-            actor.step(self._actions() if len(rows) else actor.timestep.previous_action)
-            done, after = self._rows[actor.stepped], envs.timestep.take(actor.stepped)
+        runner.monitor.enter("acting")
+        rows = runner.gather()
+        self._transitions.write(self._rows, "before", runner.timestep, rows)
+        runner.step(self._actions() if len(runner.timestep.first) else runner.timestep.previous_action)
+        done, after = self._rows[runner.stepped], envs.timestep if envs.lockstep else envs.timestep.take(runner.stepped)
         if len(done):
             self._transitions.write(done, "after", after)
-            done["terminated"] = (envs.terminated | envs.life_lost)[actor.stepped]
+            done["terminated"] = (envs.terminated | envs.life_lost)[runner.stepped]
             self._replay.append(self._slot, done)
-        actor.restart()
-        actor.exchange_statistics()
+        runner.restart()
+        runner.exchange_statistics()
 
     def _actions(self) -> NDArray[np.float32]:
-        actor, config = self._actor, self._agent.config
+        runner, config = self._runner, self._agent.config
         if self._limiter.warming_up():
-            return actor.choose_uniformly()
+            return runner.choose_uniformly()
         searching = config.adapt_warmup and self._warmup.searching
-        actor.set_noise_color(max(config.noise_color, _SEARCH_COLOR) if searching else config.noise_color)
-        return actor.choose_uniformly() if config.adapt_warmup and self._warmup.lasts else self._choose()
+        runner.set_noise_color(max(config.noise_color, _SEARCH_COLOR) if searching else config.noise_color)
+        return runner.choose_uniformly() if config.adapt_warmup and self._warmup.lasts else self._choose()
 
     def _choose(self) -> NDArray[np.float32]:
-        actor, model = self._actor, self._model
+        runner, model = self._runner, self._model
         if self._version != (version := self._store.version):
             self._store.pull(model, "actor")
             self._version = version
-        inputs = actor.preprocessor(actor.timestep)
+        inputs = runner.preprocessor(runner.timestep)
         if self._twin:
-            outputs = numpy_actor_q.act(self._twin, inputs.vector.numpy(), self._agent.stochastic)
+            outputs = numpy_actor_q.act(self._twin, inputs.vector.numpy(), model.soft)
         else:
             with torch.no_grad():
-                outputs = model.act(inputs.to(actor.device), self._no_state)[0].cpu().numpy()
-        return self._agent.explore(actor, model.distribution, outputs)
+                outputs = model.act(inputs.to(runner.device), self._no_state)[0].cpu().numpy()
+        return self._agent.explore(runner, model.distribution, outputs)
 
 
 class Learner(Generic[Config]):
@@ -93,7 +88,7 @@ class Learner(Generic[Config]):
         self._preprocessor = agent.spec.preprocessor()
         self._transitions = Transitions(self._preprocessor)
         self._agent, self._warmup, self.updates = agent, Warmup(context.shared), 0
-        self._batches: list[Batch] = []
+        self._batches: list[Minibatch] = []
         self._normalize_at = 0
         model.set_training(True)
 
@@ -106,7 +101,7 @@ class Learner(Generic[Config]):
         self._batches = self._batches or self._sample()
         self.update(self._batches.pop())
 
-    def _sample(self) -> list[Batch]:
+    def _sample(self) -> list[Minibatch]:
         config, context = self.config, self._context
         if self.updates >= self._normalize_at:
             self._preprocessor.normalizer.set(context.shared.moments.merged())
@@ -115,27 +110,26 @@ class Learner(Generic[Config]):
         if config.adapt_warmup and self._warmup.searching:
             after = self._transitions.read(rows, "after")
             self._warmup.observe(after.previous_action, after.previous_reward, rows["terminated"], self.batches_at_once)
-        return self._transitions.batch(rows, config.gamma, config.rewards, context.device).split(config.batch_size)
+        return self._transitions.minibatches(rows, config.batch_size, config.gamma, config.rewards, context.device)
 
-    def update(self, batch: Batch) -> None:
+    def update(self, batch: Minibatch) -> None:
         config, model, store, monitor = self.config, self.model, self.store, self._context.monitor
         store.pull(model)
         pulled_at, self.updates = store.version, self.updates + 1
         of_actor = self.updates % config.policy_delay == 0
         metrics = dict(self.gradients(batch, of_actor))
 
-        factor, applied = monitor.schedule(config.learning_rate_floor), True
+        rates, applied = self._context.learning_rates(config), True
         for part in model.trained_parts if of_actor else ("critic",):
-            rate = config.critic_learning_rate if part == "critic" else config.learning_rate
-            applied &= store.push(model, part, rate * factor, config.max_grad_norm)
+            applied &= store.push(model, part, rates.get(part, rates["actor"]), config.max_grad_norm)
         for part in self._agent.followed_parts(of_actor):
             store.blend(f"target_{part}", part, config.tau)
         if config.adapt_warmup:
             metrics["warming_up"] = self._warmup.lasts
         lag = max(0, store.version - pulled_at - 1)
-        report_update(monitor, metrics, applied, config.learning_rate * factor, lag)
+        report_update(monitor, metrics, applied, rates["actor"], lag)
 
-    def gradients(self, batch: Batch, of_actor: bool) -> Metrics:
+    def gradients(self, batch: Minibatch, of_actor: bool) -> Metrics:
         """Leaves the critics' gradients in the model and, if `of_actor`, those of all other trained parts."""
         raise NotImplementedError
 
@@ -177,15 +171,21 @@ class RateLimiter:
 class OffPolicyAgent(Agent[Config]):
     learner: ClassVar[type[Learner[Any]]]
     numpy_learner: ClassVar[type[Learner[Any]]]  # the same gradients, faster, for the networks that allow it
-    stochastic: ClassVar[bool]  # whether the actor has a spread, and so a temperature
     acting_parts = ("actor",)
 
-    def explore(self, actor: Actor, distribution: ActionDistribution, outputs: NDArray[Any]) -> NDArray[np.float32]:
-        return actor.choose(distribution, outputs)
+    def explore(
+        self, runner: EnvRunner, distribution: ActionDistribution, outputs: NDArray[Any]
+    ) -> NDArray[np.float32]:
+        return runner.choose(distribution, outputs)
 
     def followed_parts(self, of_actor: bool) -> tuple[str, ...]:
         """Those whose targets move after an update, which was `of_actor` too or of the critics alone."""
         return ("critic",)
+
+    @property
+    def temperature(self) -> float | None:
+        """The entropy's first weight; None for an actor that has no spread."""
+        return None
 
     @property
     def learners(self) -> int:
@@ -209,11 +209,11 @@ class OffPolicyAgent(Agent[Config]):
 
     def model(self) -> ActorQ:
         spec, preprocessor = self.spec, self.spec.preprocessor()
-        plain = None if preprocessor.image_shapes or spec.network.encoder else preprocessor.width
-        return ActorQ(spec.encoder, plain, preprocessor.actions, spec.network, soft=self.stochastic).eval()
+        width = None if preprocessor.image_shapes or spec.network.encoder else preprocessor.width
+        return ActorQ(spec.encoder, width, preprocessor.actions, spec.network, self.temperature).eval()
 
-    def worker_loop(self, context: Context, model: ActorQ, actor: Actor) -> Sampler:
-        return Sampler(self, context, model, actor)
+    def worker_loop(self, context: Context, model: ActorQ, runner: EnvRunner) -> Sampler:
+        return Sampler(self, context, model, runner)
 
     def learner_loop(self, context: Context, model: ActorQ) -> Learner[Config]:
         return (self.numpy_learner if numpy_actor_q.has_numpy_twin(model) else self.learner)(self, context, model)

@@ -10,7 +10,7 @@ from a3c.agents.losses import soft_value, squashed_gaussian, twin_critic_loss
 from a3c.agents.numpy_learners import NumpySACLearner
 from a3c.agents.off_policy import Learner, OffPolicyAgent
 from a3c.config.algorithms import SAC
-from a3c.data.replay import Batch
+from a3c.data.replay import Minibatch
 from a3c.envs.actions import ActionCodec
 from a3c.errors import ConfigError
 from a3c.networks.preprocessor import Features
@@ -20,7 +20,7 @@ _MOST_COMBINATIONS = 4096
 
 
 class SACLearner(Learner[SAC]):
-    def gradients(self, batch: Batch, of_actor: bool) -> Metrics:
+    def gradients(self, batch: Minibatch, of_actor: bool) -> Metrics:
         model, codec = self.model, self.model.distribution
         log_temperatures = model.temperature["log"]
         temperatures = log_temperatures.detach().exp()
@@ -59,8 +59,12 @@ class SACLearner(Learner[SAC]):
 
 
 class SACAgent(OffPolicyAgent[SAC]):
-    learner, numpy_learner, stochastic = SACLearner, NumpySACLearner, True
+    learner, numpy_learner = SACLearner, NumpySACLearner
     metrics = ("policy_loss", "value_loss", "entropy", "temperature")
+
+    @property
+    def temperature(self) -> float:
+        return self.config.initial_temperature
 
     def check(self) -> None:
         super().check()

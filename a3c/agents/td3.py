@@ -11,15 +11,15 @@ from a3c.agents.losses import twin_critic_loss
 from a3c.agents.numpy_learners import NumpyTD3Learner
 from a3c.agents.off_policy import Learner, OffPolicyAgent
 from a3c.config.algorithms import TD3
-from a3c.data.actor import Actor
-from a3c.data.replay import Batch
+from a3c.data.replay import Minibatch
+from a3c.data.runner import EnvRunner
 from a3c.envs.actions import ActionCodec
 from a3c.errors import ConfigError
 from a3c.networks.distributions import ActionDistribution
 
 
 class TD3Learner(Learner[TD3]):
-    def gradients(self, batch: Batch, of_actor: bool) -> Metrics:
+    def gradients(self, batch: Minibatch, of_actor: bool) -> Metrics:
         config, model = self.config, self.model
         with torch.no_grad():
             reals = model.outputs(batch.next_inputs, model.target_actor).tanh()
@@ -38,12 +38,14 @@ class TD3Learner(Learner[TD3]):
 
 
 class TD3Agent(OffPolicyAgent[TD3]):
-    learner, numpy_learner, stochastic = TD3Learner, NumpyTD3Learner, False
+    learner, numpy_learner = TD3Learner, NumpyTD3Learner
     metrics = ("policy_loss", "value_loss")
 
-    def explore(self, actor: Actor, distribution: ActionDistribution, outputs: NDArray[Any]) -> NDArray[np.float32]:
+    def explore(
+        self, runner: EnvRunner, distribution: ActionDistribution, outputs: NDArray[Any]
+    ) -> NDArray[np.float32]:
         greedy = distribution.sample(outputs, None, None)
-        return np.clip(greedy + self.config.exploration_noise * actor.noise(), -1, 1).astype(np.float32)
+        return np.clip(greedy + self.config.exploration_noise * runner.noise(), -1, 1).astype(np.float32)
 
     def followed_parts(self, of_actor: bool) -> tuple[str, ...]:
         return ("critic", "actor") if of_actor else ()

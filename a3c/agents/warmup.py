@@ -22,12 +22,12 @@ class Warmup:
     positive rewards, and costs that the action alone does not explain. Their count is in `ParameterStore.adaptive`."""
 
     def __init__(self, shared: SharedState) -> None:
-        self._faded, self._counters = shared.store.adaptive["faded"], shared.counters
+        self._adaptive, self._counters = shared.store.adaptive, shared.counters
         self._costs: list[NDArray[Any]] = []  # rows of a cost and its action, not yet fitted
 
     @property
     def searching(self) -> bool:
-        return bool(self._faded < 1)
+        return self._adaptive["faded"] < 1
 
     @property
     def lasts(self) -> bool:
@@ -43,7 +43,7 @@ class Warmup:
         if sum(map(len, self._costs)) >= _COSTS_A_TERM * (1 + 3 * actions.shape[1]):
             table, self._costs = np.concatenate(self._costs), []
             count += _unexplained(table[:, 0], table[:, 1:])
-        self._faded += count / _ENOUGH_CLUES + updates / _MOST_UPDATES
+        self._adaptive.add("faded", count / _ENOUGH_CLUES + updates / _MOST_UPDATES)
 
 
 def _unexplained(costs: NDArray[Any], actions: NDArray[Any]) -> int:

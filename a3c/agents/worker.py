@@ -1,6 +1,7 @@
 """The on-policy algorithms' worker: the three methods that users override, and checks on what theirs return."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -9,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from a3c.agents.adaptive import ADAPTIVE_METRICS
 from a3c.agents.base import PUSH_METRICS, Metrics
+from a3c.agents.recipe import Recipe
 from a3c.config.algorithms import OnPolicy
 from a3c.config.run import ACTIVITIES
 from a3c.data.rollout import Rollout
@@ -19,8 +20,9 @@ from a3c.errors import ConfigError
 from a3c.networks.spec import OnPolicyModel
 
 Loss = tuple[Tensor, Metrics]
-_TAKEN = ["step", "seconds", "updates", "steps_per_second", *PUSH_METRICS, *ADAPTIVE_METRICS]
+_TAKEN = ["step", "seconds", "updates", "steps_per_second", *PUSH_METRICS, "gamma", "novelty_weight"]
 _TAKEN += [f"{name}_share" for name in ACTIVITIES]
+_COMPARISONS = 20  # updates in a row without a difference, after which a module's two modes count as the same
 
 
 class Worker:
@@ -28,7 +30,7 @@ class Worker:
 
     config: OnPolicy
     module: Any  # the private copy of the user's module
-    _kl: Tensor | None = None  # as a built-in loss last measured it; a user's metric of that name may be anything
+    _recipe: Recipe
 
     def choose(self, outputs: Tensor) -> Tensor:
         """Actions [B, width], from logits, then means, then log standard deviations, [B, ...]."""
@@ -46,26 +48,28 @@ class Worker:
 
     def unroll(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
         """The outputs [T, B, ...] and values [T, B] of the present weights, with gradients."""
-        return rollout._unrolled or self.__model.unroll(rollout._features, rollout.state, rollout.first)
+        model, inputs = self.__model, (rollout._features, rollout.state, rollout.first)
+        outputs, values = rollout._unrolled or model.unroll(*inputs)
+        if model.has_modes and model.training and self.__comparisons_left:
+            # Dropout or BatchNorm makes these outputs differ from those that act, and a probability ratio would take
+            # that for a change of the policy. So they get the numbers of evaluation mode, and keep their gradient.
+            model.set_training(False)
+            with torch.no_grad():
+                acting = model.unroll(*inputs)[0]
+            model.set_training(True)
+            self.__comparisons_left = self.__comparisons_left - 1 if acting.equal(outputs) else _COMPARISONS
+            outputs = outputs + (acting - outputs.detach())
+        return outputs, values
 
     def score(self, outputs: Tensor, rollout: Rollout) -> tuple[Tensor, Tensor]:
         """The log-probabilities of the rollout's actions under `outputs`, and the entropies: each [T, B]."""
         return self.__model.distribution.score(outputs, rollout.actions, rollout.masks)
 
     def schedule(self, floor: float) -> float:
-        """A factor that falls in a line from 1, at step 0, to `floor`, at `schedule_steps`."""
+        """A factor that falls in a line from 1, at the run's start, to `floor`, at the end of its schedule."""
         return self.__schedule(floor)
 
-    def _exploration_bonus(self, entropy: Tensor, outputs: Tensor, rollout: Rollout) -> Tensor:
-        config, distribution = self.config, self.__model.distribution
-        bonus = config.entropy_coefficient * entropy
-        if config.barrier_coefficient and distribution.choices:
-            bonus = bonus - config.barrier_coefficient * distribution.barrier(outputs, rollout.masks).mean()
-        bonus = self.__schedule(config.entropy_floor) * bonus
-        if config.overshoot_coefficient and distribution.reals:
-            bonus = bonus - config.overshoot_coefficient * distribution.overshoot(outputs).mean()
-        return bonus
-
+    __comparisons_left = _COMPARISONS
     __model: OnPolicyModel
     __sample: Callable[[NDArray[np.float32]], NDArray[np.float32]]
     __schedule: Callable[[float], float]
@@ -75,11 +79,12 @@ class Worker:
         cls,
         config: OnPolicy,
         model: OnPolicyModel,
+        recipe: Recipe,
         sample: Callable[[NDArray[np.float32]], NDArray[np.float32]],
         schedule: Callable[[float], float],
     ) -> Self:
         worker = cls.__new__(cls)
-        worker.config, worker.module = config, model.module
+        worker.config, worker.module, worker._recipe = config, model.module, recipe
         worker.__model, worker.__sample, worker.__schedule = model, sample, schedule
         cls.__init__(worker)
         return worker
@@ -143,7 +148,7 @@ class CheckedWorker:
         return Rollout(**vars(prepared) | changed)
 
     def loss(self, rollout: Rollout) -> Loss:
-        result: Any = self._worker.loss(rollout)
+        result: Any = self._worker.loss(replace(rollout, _unrolled=None))  # it may unroll from another state
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
             raise ContractError(
                 f"{self._name}.loss returned {_described(result)}. Return a scalar tensor and a dict of metrics."

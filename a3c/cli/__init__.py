@@ -14,7 +14,7 @@ from typing import Any
 
 import a3c
 from a3c.cli import flags
-from a3c.cli.settings import arguments_of, settings_of
+from a3c.cli.settings import settings_of
 from a3c.cli.trials import Sweep
 from a3c.config.algorithms import ALGORITHMS
 from a3c.config.file import CONFIGS, literal
@@ -37,6 +37,8 @@ _POLICY = [
     flags.option("which", "Default: best, else the latest.", "best|latest"),
     flags.option("encoder", "The factory again, if the run used an encoder of your own.", "FILE.py:NAME"),
     flags.option("module", "Likewise, if it used a module of your own.", "FILE.py:NAME"),
+    flags.switch("greedy", "Take the likeliest actions. Default: as the run chose."),
+    flags.switch("sample", "Draw actions."),
 ]
 _PLAYING = [
     *_POLICY,
@@ -44,14 +46,13 @@ _PLAYING = [
     _ENV_KWARGS,
     flags.option("seed", "Of the first episode. Default: 0.", "N"),
     flags.option("max_steps", "Cut an episode short at this length.", "N"),
-    flags.switch("sample", "Draw actions, instead of taking the likeliest."),
 ]
 
 
 def _train(arguments: Sequence[str]) -> int:
     """Train an agent."""
     given = _parse(_train, [*_TRAINING, *flags.flags_of(CONFIGS)], arguments)
-    return _status(lambda: a3c.train(**arguments_of(settings_of(given))))
+    return _status(lambda: a3c.train(**settings_of(given)))
 
 
 def _resume(arguments: Sequence[str]) -> int:
@@ -71,7 +72,6 @@ def _eval(arguments: Sequence[str]) -> int:
         report = a3c.evaluate(
             _policy(given),
             given.get("env"),
-            greedy=not given.get("sample"),
             env_kwargs=_env_kwargs(given),
             **flags.literals(given, "episodes", "seed", "max_steps"),
         )
@@ -89,7 +89,7 @@ def _play(arguments: Sequence[str]) -> int:
     ]
     given = _parse(_play, [*_PLAYING, *own], arguments)
     video = output_path(given["video"], "video", (".gif", ".mp4")) if "video" in given else None
-    shown = flags.literals(given, "episodes", "seed", "max_steps", "fps") | {"greedy": not given.get("sample")}
+    shown = flags.literals(given, "episodes", "seed", "max_steps", "fps")
     print(_score(a3c.play(_policy(given), given.get("env"), video=video, env_kwargs=_env_kwargs(given), **shown)))
     if video:
         print(printable(f"Wrote {video}"))
@@ -223,7 +223,11 @@ def _policy(given: dict[str, Any]) -> "a3c.Policy":
         if not file.endswith(".py"):
             raise ConfigError(f"--{kind} takes path/to/file.py:name, not {given[kind]!r}.")
         code[kind] = load_from_file(user_path(file).resolve(), name)
-    return a3c.load(given["run"], given.get("which", "best"), **code)
+    if given.get("greedy") and given.get("sample"):
+        raise ConfigError("--greedy and --sample contradict each other. Give one.")
+    policy = a3c.load(given["run"], given.get("which", "best"), **code)
+    policy.greedy = given.get("greedy", policy.greedy) and not given.get("sample")
+    return policy
 
 
 def _env_kwargs(given: dict[str, Any]) -> dict[str, Any] | None:

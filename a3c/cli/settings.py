@@ -1,12 +1,11 @@
-"""What the command line asks to train: settings by their flat names, sorted into `train`'s arguments."""
+"""What the command line asks to train: settings by their flat names, as `train` takes them."""
 
 from typing import Any
 
 from a3c.cli import flags
 from a3c.config.algorithms import as_algorithm
-from a3c.config.base import check_names
 from a3c.config.file import CONFIGS, flattened, parse
-from a3c.config.run import CODE, Network, Run
+from a3c.config.run import CODE
 from a3c.errors import ConfigError
 from a3c.files import read_text, user_path
 from a3c.storage.run_folder import RunFolder, checked_config
@@ -23,14 +22,6 @@ def settings_of(given: dict[str, Any]) -> dict[str, Any]:
     if values.get("env") is None:
         raise ConfigError("there is no env to train on. Name one, as in: a3c train CartPole-v1")
     return values
-
-
-def arguments_of(settings: dict[str, Any]) -> dict[str, Any]:
-    rest = dict(settings)
-    env, kind = rest.pop("env"), type(as_algorithm(rest.pop("algorithm", "a3c")))
-    network, run = ({name: rest.pop(name) for name in config.names() if name in rest} for config in (Network, Run))
-    check_names(rest, kind.names(), kind.__name__)
-    return {"env": env, "algorithm": kind(**rest), "network": Network(**network), **run}
 
 
 def _with_file(path: str, given: dict[str, Any]) -> dict[str, Any]:
@@ -56,8 +47,13 @@ def _repeat(config: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     for kind in filter(own.get, own):
         raise ConfigError(f"this run used your own {kind}, which its config does not hold. Repeat it in Python.")
     name = algorithm.pop("name", "a3c")
-    if as_algorithm(given.get("algorithm", name)).name != name:
+    if (
+        as_algorithm(given.get("algorithm", name)).name != name
+        or given.get("plain", algorithm["plain"]) != algorithm["plain"]
+    ):
         algorithm, network = {}, {}  # they were filled in to suit the other one
+    if "gamma" in given:
+        algorithm.pop("adapt_horizon", None)  # a given gamma is used as it is
     if algorithm.get("critic_learning_rate") == algorithm.get("learning_rate"):
         algorithm.pop("critic_learning_rate", None)  # it was filled in, and should follow a new learning_rate
     found = {"algorithm": name, **config["run"], **network, **algorithm, "quiet": False}

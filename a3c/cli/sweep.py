@@ -9,7 +9,6 @@ import a3c
 from a3c.backends import backend_of
 from a3c.backends.ray.connection import connected
 from a3c.backends.ray.user_files import UserFiles
-from a3c.cli.settings import arguments_of
 from a3c.cli.trials import Sweep, Trial, as_text, ranked, trials_of
 from a3c.config.algorithms import as_algorithm
 from a3c.config.run import Run
@@ -68,7 +67,7 @@ def _job(trial: Trial, base: dict[str, Any]) -> dict[str, Any]:
     job = {"workers": 1, **trial.settings(base), "quiet": True}
     if "learners" in as_algorithm(job.get("algorithm", "a3c")).names():
         job.setdefault("learners", 1)
-    a3c.Trainer(**arguments_of(job))  # which checks all that it can without starting
+    a3c.Trainer(**job)  # which checks all that it can without starting
     return job
 
 

@@ -19,7 +19,6 @@ from ray.tune.schedulers import ASHAScheduler
 import a3c
 from a3c.backends.ray.connection import environment
 from a3c.backends.ray.user_files import UserFiles
-from a3c.cli.settings import arguments_of
 from a3c.config.run import LIMITS
 from a3c.errors import ConfigError
 from a3c.storage.run_folder import RunFolder
@@ -61,7 +60,7 @@ class Trainable(tune.Trainable):
         settings = pickle.loads(self._job)
         if not (Path(settings["run_dir"]).parent / MARKER).exists():
             raise ConfigError("a node cannot see the sweep's folder. Put --sweep-dir where every node has it mounted.")
-        self._trainer = trainer = self._held.enter_context(a3c.Trainer(**arguments_of(settings)))
+        self._trainer = trainer = self._held.enter_context(a3c.Trainer(**settings))
         run = RunFolder(trainer.run_dir).read_config()["run"]
         self._limits = {name: run[name] for name in LIMITS if run[name]}
         return trainer

@@ -7,8 +7,6 @@ from a3c.config.base import Settings, setting
 from a3c.config.run import Network
 from a3c.errors import ConfigError, suggestion
 
-_REPLAY_SIZE = "A3C, SAC, TD3: steps that the replay holds."
-
 
 @dataclass(frozen=True, kw_only=True)
 class Algorithm(Settings):
@@ -16,10 +14,11 @@ class Algorithm(Settings):
 
     family: ClassVar[str]  # with its name, the key of its defaults
 
+    plain: bool = setting("The textbook algorithm with textbook settings, and no addition.", False)
     gamma: float = setting("The discount.", least=0, most=1)
     learning_rate: float = setting("Adam's rate at the start.", least=0)
     critic_learning_rate: float = setting("The rate of a separate critic, if it differs.", least=0)
-    learning_rate_floor: float = setting("The share of the rate that is left at schedule_steps.", least=0, most=1)
+    learning_rate_floor: float = setting("The share of the rate that is left at the schedule's end.", least=0, most=1)
     adam_beta1: float = setting("Adam's decay of the gradient's mean.", least=0, most=0.999999)
     adam_beta2: float = setting("Adam's decay of the gradient's square.", least=0, most=0.999999)
     adam_eps: float = setting("Adam's epsilon.", above=0)
@@ -49,14 +48,14 @@ class OnPolicy(Algorithm):
     value_coefficient: float = setting("The weight of the value loss.", least=0)
     entropy_coefficient: float = setting("The weight of the entropy bonus at the start.", least=0)
     entropy_floor: float = setting(
-        "The share of the entropy and barrier weights that is left at schedule_steps.", least=0, most=1
+        "The share of the entropy and barrier weights that is left at the schedule's end.", least=0, most=1
     )
     barrier_coefficient: float = setting(
         "The weight of a log barrier, which revives options that have become nearly impossible.", least=0
     )
     overshoot_coefficient: float = setting("The weight of a penalty on means that lie outside their Box.", least=0)
     novelty_coefficient: float = setting("The size of a bonus for rare observations, until rewards are found.", least=0)
-    adapt_horizon: bool = setting("Look less far ahead under a short time limit, or where actions tell only at once.")
+    adapt_horizon: bool = setting("Keep the horizon within the time limit, by a lower gamma. Off if gamma is given.")
     target_kl: float = setting(
         "Lower the actor's rate while the policy moves further than this; 0 never does.", least=0
     )
@@ -75,13 +74,6 @@ class A3C(OnPolicy):
     """Asynchronous advantage actor-critic. What is left unset comes from the env's preset or its spaces."""
 
     pull_before_learning: bool = setting("A3C: take each gradient at the newest weights, not at those that acted.")
-    replays: int = setting("A3C: further pushes after each rollout, on older ones.", least=0, most=10_000)
-    replay_size: int = setting(_REPLAY_SIZE, least=1, most=10**10)
-
-    def check(self, network: Network) -> None:
-        super().check(network)
-        if self.replays and self.rollout_length == 1:
-            raise ConfigError("a replayed rollout learns from all but its last step: raise rollout_length above 1.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,7 +95,7 @@ class OffPolicy(Algorithm):
     free_running: bool = setting("SAC, TD3: never slow the envs down for the learners.")
     warmup_steps: int = setting("SAC, TD3: random steps before the first update.", least=1)
     adapt_warmup: bool = setting("SAC, TD3: act at random for a few episodes, and until rewards tell something.")
-    replay_size: int = setting(_REPLAY_SIZE, least=1, most=10**10)
+    replay_size: int = setting("SAC, TD3: steps that the replay holds.", least=1, most=10**10)
     replay_recency: float = setting("SAC, TD3: how much batches favour new transitions; 0 not at all.", least=0, most=9)
     save_replay: bool = setting("SAC, TD3: keep the replay with the run, for a resume.")
     policy_delay: int = setting("SAC, TD3: critic updates for each of the actor's.", least=1)
@@ -121,6 +113,8 @@ class OffPolicy(Algorithm):
 @dataclass(frozen=True, kw_only=True)
 class SAC(OffPolicy):
     """Soft actor-critic: samplers and learners run at the same time, joined by a replay in shared memory."""
+
+    initial_temperature: float = setting("SAC: the weight of the entropy at the start.", above=0)
 
 
 @dataclass(frozen=True, kw_only=True)

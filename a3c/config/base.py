@@ -14,29 +14,21 @@ from typing import Any, Literal, Self, cast
 
 from a3c.errors import ConfigError, suggestion
 
-# What Stable-Baselines3 and CleanRL call our settings, by where ours are given. Nearness of spelling would mislead.
-_RENAMED = {
-    "pass {}=... to train": {
-        **dict.fromkeys(("total_timesteps", "n_timesteps", "timesteps"), "steps"),
-        **dict.fromkeys(("n_envs", "num_envs"), "envs_per_worker"),
-        **{"verbose": "quiet", "progress_bar": "quiet", "tensorboard_log": "tensorboard", "callback": "callbacks"},
-        **{"eval_freq": "eval_every", "n_eval_episodes": "eval_episodes", "policy_kwargs": "network"},
-    },
-    "pass it in a config, as in a3c.PPO({}=...)": {
-        **dict.fromkeys(("n_steps", "num_steps"), "rollout_length"),
-        **dict.fromkeys(("n_epochs", "update_epochs"), "epochs"),
-        **dict.fromkeys(("batch_size", "num_minibatches"), "minibatches"),
-        **{"lr": "learning_rate", "ent_coef": "entropy_coefficient", "vf_coef": "value_coefficient"},
-        **{"clip_coef": "clip_range", "normalize_advantage": "normalize_advantages"},
-    },
-    "pass it in a config, as in a3c.TD3({}=...)": {
-        **dict.fromkeys(("gradient_steps", "train_freq"), "updates_per_step"),
-        **{"buffer_size": "replay_size", "learning_starts": "warmup_steps", "action_noise": "exploration_noise"},
-        **{"target_policy_noise": "target_noise"},
-    },
-    "pass network=a3c.Network({}=...)": {"net_arch": "hidden_size", "activation_fn": "activation"},
+# What Stable-Baselines3 and CleanRL call our settings. Nearness of spelling would mislead.
+OTHER_NAMES = {
+    **dict.fromkeys(("total_timesteps", "n_timesteps", "timesteps"), "steps"),
+    **dict.fromkeys(("n_envs", "num_envs"), "envs_per_worker"),
+    **{"verbose": "quiet", "progress_bar": "quiet", "tensorboard_log": "tensorboard", "callback": "callbacks"},
+    **{"eval_freq": "eval_every", "n_eval_episodes": "eval_episodes", "policy_kwargs": "network"},
+    **dict.fromkeys(("n_steps", "num_steps"), "rollout_length"),
+    **dict.fromkeys(("n_epochs", "update_epochs"), "epochs"),
+    **dict.fromkeys(("batch_size", "num_minibatches"), "minibatches"),
+    **{"lr": "learning_rate", "ent_coef": "entropy_coefficient", "vf_coef": "value_coefficient"},
+    **{"clip_coef": "clip_range", "normalize_advantage": "normalize_advantages"},
+    **dict.fromkeys(("gradient_steps", "train_freq"), "updates_per_step"),
+    **{"buffer_size": "replay_size", "learning_starts": "warmup_steps", "action_noise": "exploration_noise"},
+    **{"target_policy_noise": "target_noise", "net_arch": "hidden_size", "activation_fn": "activation"},
 }
-OTHER_NAMES = {theirs: ours for renamed in _RENAMED.values() for theirs, ours in renamed.items()}
 _TUPLE = "__tuple__"
 _WORDS = {
     int: "a whole number",
@@ -68,10 +60,7 @@ def setting_advice(name: str, valid: Iterable[str]) -> str:
     names = list(valid)
     if (ours := OTHER_NAMES.get(name)) is None:
         return suggestion(name, names)
-    if ours in names:
-        return f"Here that is called {ours!r}."
-    home = next(home for home, renamed in _RENAMED.items() if name in renamed)
-    return f"Here that is called {ours!r}: {home.format(ours)}."
+    return f"Here that is called {ours!r}{'' if ours in names else ', and belongs to another config or algorithm'}."
 
 
 def check_names(given: Iterable[str], valid: Iterable[str], owner: str) -> None:

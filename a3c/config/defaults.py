@@ -11,7 +11,7 @@ from a3c.config.run import Run
 Values = dict[str, Any]
 
 # Each table maps "all", a family or an algorithm's name to settings of the run, the network and the algorithm.
-_DEFAULTS: dict[str, Values] = {
+_COMMON: dict[str, Values] = {
     "all": {
         "eval_episodes": 10,
         "previous_action": False,
@@ -20,12 +20,32 @@ _DEFAULTS: dict[str, Values] = {
         "layers": 2,
         "activation": "relu",
         "separate_critic": True,
-        "normalize_observations": True,
-        "rewards": "scale",
+        "noise_color": 0.0,
     },
+    "on-policy": {"steps": 1_000_000, "envs_per_worker": 8},
+    "off-policy": {
+        "steps": 200_000,
+        "workers": 1,
+        "envs_per_worker": 1,
+        "core": None,
+        "updates_per_step": 1.0,
+        "free_running": False,
+        "warmup_steps": 1000,
+        "save_replay": True,
+        "target_noise": 0.2,
+    },
+}
+_ATARI_COMMON: dict[str, Values] = {
+    "all": {
+        "steps": 10_000_000,
+        "eval_episodes": 4,  # one for each frame of a step that a game can start on
+        "previous_observation": True,
+        "rewards": "clip",
+    },
+}
+_TUNED: dict[str, Values] = {
+    "all": {"normalize_observations": True, "rewards": "scale"},
     "on-policy": {
-        "steps": 1_000_000,
-        "envs_per_worker": 8,
         "core": "traces",  # nothing tells whether an unknown env needs memory
         "hidden_size": 64,
         "rollout_length": 32,
@@ -34,7 +54,7 @@ _DEFAULTS: dict[str, Values] = {
         "adapt_horizon": True,
         "learning_rate": 5e-3,
         "learning_rate_floor": 0.1,
-        "target_kl": 0.08,
+        "target_kl": 0.16,
         "adam_beta1": 0.5,
         "adam_beta2": 0.99,
         "adam_eps": 1e-6,
@@ -47,22 +67,20 @@ _DEFAULTS: dict[str, Values] = {
         "novelty_coefficient": 0.05,
         "normalize_advantages": True,
         "whiten_gradients": True,
-        "noise_color": 0.0,
+        "full_rate_workers": 2,  # no setting: see `_scaled`
     },
-    "a3c": {"pull_before_learning": True, "replays": 0, "replay_size": 50_000},
+    # Most of a gradient's delay arises while its worker acts, and the pull before learning removes that part.
+    "a3c": {"pull_before_learning": True, "full_rate_workers": 9},
     "ppo": {
         "rollout_length": 64,
         "gae_lambda": 0.92,
+        "target_kl": 0.1,
         "learning_rate": 3e-3,
         "epochs": 4,
         "minibatches": 2,
         "clip_range": 0.3,
     },
     "off-policy": {
-        "steps": 200_000,
-        "workers": 1,
-        "envs_per_worker": 1,
-        "core": None,
         "hidden_size": 128,
         "gamma": 0.99,
         "learning_rate": 1e-3,
@@ -71,19 +89,14 @@ _DEFAULTS: dict[str, Values] = {
         "adam_beta2": 0.999,
         "adam_eps": 1e-8,
         "max_grad_norm": 10.0,
-        "noise_color": 0.0,
         "batch_size": 128,
-        "updates_per_step": 1.0,
-        "free_running": False,
-        "warmup_steps": 1000,
         "adapt_warmup": True,
         "replay_size": 200_000,
         "replay_recency": 1.0,
-        "save_replay": True,
         "tau": 0.01,
-        "exploration_noise": 0.2,
-        "target_noise": 0.2,
         "policy_delay": 2,
+        "initial_temperature": 0.01,
+        "exploration_noise": 0.2,
     },
 }
 # An encoder of the user's, or of images: a second one would double the cost, and traces of pixels would be too wide.
@@ -110,12 +123,6 @@ _GRIDS: dict[str, Values] = {
     },
 }
 _ATARI: dict[str, Values] = {
-    "all": {
-        "steps": 10_000_000,
-        "eval_episodes": 4,  # one for each frame of a step that a game can start on
-        "previous_observation": True,
-        "rewards": "clip",
-    },
     "on-policy": {
         "core": "lstm",
         "gamma": 0.99,
@@ -125,6 +132,8 @@ _ATARI: dict[str, Values] = {
         "value_coefficient": 2.0,
         "barrier_coefficient": 0.015,
         "entropy_floor": 0.05,
+        "full_rate_workers": 2,
+        "least_rollout_length": 32,
     },
     # A reward often comes tens of steps after the action that earned it. Long rollouts and a high lambda credit that
     # action before the critic can.
@@ -158,38 +167,88 @@ _PRESETS: dict[str, dict[str, Values]] = {
     "MountainCarContinuous-v0": {"all": {"steps": 60_000}},
     "Taxi-v4": {"all": {"steps": 200_000}},
 }
-# For a stored run that lacks a setting: the value that gives the behaviour from before there was one.
-FORMERLY: Values = {
-    "noise_color": 0.0,
-    "pull_before_learning": False,
-    "adapt_horizon": False,
-    "target_kl": 0.0,
-    "novelty_coefficient": 0.0,
-    "overshoot_coefficient": 0.0,
-    "adapt_warmup": False,
-    "policy_delay": 1,
-    "replay_recency": 0.0,
-    "replays": 0,
-    "replay_size": 50_000,
+# For `plain=True`: the papers' settings, in place of `_TUNED` and the tables that amend it.
+_PLAIN: dict[str, Values] = {
+    "all": {
+        "normalize_observations": False,
+        "rewards": "raw",
+        "gamma": 0.99,
+        "learning_rate_floor": 1.0,
+        "adam_beta1": 0.9,
+        "adam_beta2": 0.999,
+        "adam_eps": 1e-8,
+    },
+    "on-policy": {
+        "value_coefficient": 0.5,
+        "entropy_floor": 1.0,
+        **dict.fromkeys(("adapt_horizon", "normalize_advantages", "whiten_gradients", "pull_before_learning"), False),
+        **dict.fromkeys(("target_kl", "barrier_coefficient", "overshoot_coefficient", "novelty_coefficient"), 0.0),
+    },
+    "a3c": {
+        "core": "lstm",
+        "separate_critic": False,
+        "hidden_size": 128,
+        "rollout_length": 20,
+        "gae_lambda": 1.0,
+        "learning_rate": 1e-3,
+        "max_grad_norm": 40.0,
+        "entropy_coefficient": 0.01,
+    },
+    "ppo": {
+        "core": None,
+        "hidden_size": 64,
+        "activation": "tanh",
+        "rollout_length": 256,
+        "gae_lambda": 0.95,
+        "learning_rate": 3e-4,
+        "max_grad_norm": 0.5,
+        "entropy_coefficient": 0.0,
+        "epochs": 10,
+        "minibatches": 32,
+        "clip_range": 0.2,
+    },
+    "off-policy": {
+        "learners": 1,
+        "hidden_size": 256,
+        "max_grad_norm": 1e9,
+        "adapt_warmup": False,
+        "replay_size": 1_000_000,
+        "replay_recency": 0.0,
+        "tau": 0.005,
+    },
+    "sac": {"learning_rate": 3e-4, "batch_size": 256, "policy_delay": 1, "initial_temperature": 1.0},
+    "td3": {"learning_rate": 1e-3, "batch_size": 100, "policy_delay": 2, "exploration_noise": 0.1},
 }
-# What the user gives is not adapted, unless they ask for that too.
-_FIXING: dict[str, Values] = {
-    "gamma": {"adapt_horizon": False},
-    "gae_lambda": {"adapt_horizon": False},
-    "learning_rate": {"target_kl": 0.0},
-    "warmup_steps": {"adapt_warmup": False},
+_PLAIN_IMAGES: dict[str, Values] = {
+    "all": {"normalize_observations": True, "hidden_size": 128},
+    "ppo": {  # the paper's for Atari
+        "separate_critic": False,
+        "rollout_length": 128,
+        "learning_rate": 2.5e-4,
+        "entropy_coefficient": 0.01,
+        "epochs": 3,
+        "minibatches": 4,
+        "clip_range": 0.1,
+    },
+    "off-policy": {"replay_size": 20_000},
 }
-_MOST_LEARNERS = 2  # by default: more have not been measured
+
+# How the defaults of A3C and PPO, which were tuned with two workers, follow the run's size. `_scaled` reads these.
+# A gradient comes about `workers - 1` updates late, and Adam's momentum would delay it further.
+_MANY_WORKERS: dict[str, Values] = {"on-policy": {"adam_beta1": 0.0}}
+_MANY_ATARI_WORKERS: dict[str, Values] = {
+    "a3c": {"pull_before_learning": True, "gae_lambda": 0.97, "learning_rate_floor": 0.3}
+}
 _FEW_WORKERS, _FEW_ENVS = 2, 4
 _WIDE, _WIDE_MINIBATCH = 64, 2048  # envs of a vector env; steps
-_LEARNING_SHARE = 0.25  # of a worker's time
+_MOST_LEARNERS = 2  # by default: more have not been measured
 # With these, a run needs no more than the limit that the user gave.
 _STOP_RULES = ("steps", "target_return")
 
 
 def usual_workers(algorithm: Algorithm, cores: int) -> int:
     """As far as that is known without the env."""
-    return int(_DEFAULTS.get(algorithm.family, {}).get("workers", cores))
+    return int(_COMMON.get(algorithm.family, {}).get("workers", cores))
 
 
 def resolve(
@@ -214,36 +273,37 @@ def resolve(
         vector: whether a worker's envs are one vector env.
         agents: the most that play in one env.
     """
-    values: Values = {"workers": cores, "seed": secrets.randbelow(2**31)}
-    values["learners"] = min(usable_cores(), _MOST_LEARNERS)
-    workers = run.workers or cores
-    given = run.given() | algorithm.given()
-    own_code = run.network.encoder is not None or run.network.module is not None
-    for table in (
-        _DEFAULTS,
-        _ENCODED if images or own_code else {},
-        _IMAGES if images else {},
-        _GRIDS if images and grids and not own_code else {},
-        _ATARI if atari else {},
-        _PRESETS.get(preset, {}),
-    ):
-        for key in ("all", algorithm.family, algorithm.name):
+    workers, given = run.workers or cores, run.given() | algorithm.given()
+    own_code, many = run.network.encoder is not None or run.network.module is not None, workers > _FEW_WORKERS
+    tuned = [
+        (_TUNED, True),
+        (_ENCODED, images or own_code),
+        (_IMAGES, images),
+        (_GRIDS, images and grids and not own_code),
+        (_ATARI, atari),
+        (_MANY_WORKERS, many),
+        (_MANY_ATARI_WORKERS, many and atari),
+    ]
+    learning = [(_PLAIN, True), (_PLAIN_IMAGES, images)] if algorithm.plain else tuned
+    values: Values = {"workers": cores, "learners": min(usable_cores(), _MOST_LEARNERS)}
+    values["seed"] = secrets.randbelow(2**31)
+    for table, applies in ((_COMMON, True), *learning, (_ATARI_COMMON, atari), (_PRESETS.get(preset, {}), True)):
+        for key in ("all", algorithm.family, algorithm.name) if applies else ():
             values |= table.get(key, {})
-    for name in given.keys() & _FIXING.keys():
-        values |= _FIXING[name]
-    if rule := _RULES.get(algorithm.family):
-        values |= rule(values, given, workers, atari, fresh_pulls)
+    if atari and not fresh_pulls:  # its large network makes a pull dear, and there it would bring nothing newer
+        values["pull_before_learning"] = False
+    if "full_rate_workers" in values:
+        values |= _scaled(values, given, workers, fresh_pulls, vector)
     values["envs_per_worker"] = -(-values["envs_per_worker"] // agents)
-    if vector and "rollout_length" in values:
-        values |= _for_a_wide_batch(values, given)
-    values.setdefault("schedule_steps", run.steps or values["steps"])
+    values |= _implied(given)
+
     target = run.target_return if run.limited or run.target_return is not None else values.get("target_return")
     if target != values.get("target_return") or run.eval_every is None:
         values.pop("least_evaluation", None)  # it belongs to the preset's own target
+    if run.episodes is None and run.seconds is None:  # so that a resume with more steps does not stretch the schedule
+        values.setdefault("schedule_steps", run.steps or values["steps"])
     if run.limited:
         values = {name: value for name, value in values.items() if name not in _STOP_RULES}
-    if algorithm.critic_learning_rate is not None:
-        values["separate_critic"] = True
     if run.network.module is not None:
         values |= {"core": None, "separate_critic": False}
     algorithm = algorithm.filled(values)
@@ -251,71 +311,47 @@ def resolve(
     return dataclasses.replace(run, network=run.network.filled(values)).filled(values), algorithm
 
 
+def _scaled(values: Values, given: Values, workers: int, fresh_pulls: bool, vector: bool) -> Values:
+    """The rule that scales the defaults to the number of workers and envs.
+
+    Beyond `full_rate_workers`, the rate falls with the square root of the workers, since gradients come later. And the
+    policy improves on itself only once for all the rollouts that are under way, so more of those are made smaller.
+    """
+    tolerated = values["full_rate_workers"] if fresh_pulls else _FEW_WORKERS
+    rate = float(f"{values['learning_rate'] * min(1, tolerated / workers) ** 0.5:.3g}")
+    envs, length = values["envs_per_worker"], values["rollout_length"]
+    if workers >= 2 * _FEW_WORKERS and not given.get("env_threads"):  # envs that wait do so side by side
+        envs = _FEW_ENVS
+    if workers >= 4 * _FEW_WORKERS:
+        length = max(length // 2, values.get("least_rollout_length", 1))
+    scaled = {"learning_rate": rate, "envs_per_worker": envs, "rollout_length": length}
+    envs = given.get("envs_per_worker", envs)
+    if vector and envs >= _WIDE:  # fresh steps are cheap there, so PPO also reuses them less
+        scaled["rollout_length"] = length = max(length // 4, length * _WIDE // (2 * envs))
+        steps = envs * given.get("rollout_length", length)
+        return scaled | {"epochs": 2, "minibatches": max(2, steps // _WIDE_MINIBATCH)}
+    if (
+        envs * given.get("rollout_length", length) < values["envs_per_worker"] * values["rollout_length"]
+        and workers > _FEW_WORKERS
+    ):
+        scaled["minibatches"] = 1
+    return scaled
+
+
+def _implied(given: Values) -> Values:
+    """Defaults without which a given setting would not be used as it is."""
+    implied: Values = {"adapt_horizon": False} if "gamma" in given else {}
+    return implied | ({"separate_critic": True} if "critic_learning_rate" in given else {})
+
+
 def stored_algorithm(data: Values) -> Algorithm:
     settings = dict(data)
-    return ALGORITHMS[settings.pop("name")].from_data(settings).filled(FORMERLY)
+    return ALGORITHMS[settings.pop("name")].from_data(settings)
 
 
-def changed(algorithm: Algorithm, changes: Values) -> Algorithm:
-    """For a resume. What follows from a setting in a new run follows here too."""
-    values: Values = {}
-    for name in changes.keys() & _FIXING.keys():
-        values |= {fixed: value for fixed, value in _FIXING[name].items() if fixed in algorithm.names()}
+def with_followers(algorithm: Algorithm, changes: Values) -> Values:
+    """A resume's changes to the algorithm, and what follows from them, as it would in a new run."""
+    values = {name: value for name, value in _implied(changes).items() if name in algorithm.names()}
     if "learning_rate" in changes and algorithm.critic_learning_rate == algorithm.learning_rate:
         values["critic_learning_rate"] = changes["learning_rate"]
-    return dataclasses.replace(algorithm, **values | changes)
-
-
-def _for_a_wide_batch(values: Values, given: Values) -> Values:
-    """Long rollouts of so many envs would leave few updates. Fresh steps are cheap there, so fewer are reused."""
-    envs, length = (values | given)["envs_per_worker"], values["rollout_length"]
-    if envs < _WIDE:
-        return {}
-    length = given.get("rollout_length", max(length // 4, length * _WIDE // (2 * envs)))
-    return {"rollout_length": length, "epochs": 2, "minibatches": max(2, envs * length // _WIDE_MINIBATCH)}
-
-
-def _for_many_workers(values: Values, given: Values, workers: int, atari: bool, fresh_pulls: bool) -> Values:
-    """What changes in defaults that were tuned with two workers.
-
-    A gradient comes `workers - 1` updates late, and Adam's momentum delays it by beta1 / (1 - beta1) more. Momentum
-    gives way so that the sum stays as it was; when none is left, the rate falls.
-
-    Much of that lag arises while a worker acts, so a pull before learning spares its rate. Many workers also take
-    smaller rollouts, since the policy improves on itself only once for all the rollouts that are under way.
-
-    What the user has `given` takes the place of the default that it overrides, and the rest follows from it.
-    """
-    if workers <= _FEW_WORKERS:
-        return {}
-    lag: float = workers - 1
-    usual_delay = 1 + values["adam_beta1"] / (1 - values["adam_beta1"])
-    by_momentum = max(0, usual_delay - lag)
-    changes: Values = {"adam_beta1": round(by_momentum / (1 + by_momentum), 3)}
-    changes |= _smaller_rollouts(values, given, workers, atari)
-    if atari and "epochs" not in values:  # A3C, whose small pushes bear less noise
-        changes |= {"pull_before_learning": fresh_pulls, "gae_lambda": 0.97, "learning_rate_floor": 0.3}
-    if atari or "epochs" in values:  # no pull makes up for steps so large, or for several passes side by side
-        return changes | {"learning_rate": _rounded(values["learning_rate"] * (_FEW_WORKERS / workers) ** 0.5)}
-    if fresh_pulls and given.get("pull_before_learning", True):
-        lag *= _LEARNING_SHARE
-    return changes | {"learning_rate": _rounded(values["learning_rate"] * min(1, usual_delay / lag) ** 0.5)}
-
-
-def _rounded(rate: float) -> float:
-    return float(f"{rate:.3g}")
-
-
-def _smaller_rollouts(values: Values, given: Values, workers: int, atari: bool) -> Values:
-    """From 4 workers on, fewer envs; from 8 on, also half the steps. Less would cost too much speed."""
-    changes: Values = {}
-    if workers >= 2 * _FEW_WORKERS and not given.get("env_threads"):  # envs that wait do so side by side
-        changes["envs_per_worker"] = _FEW_ENVS
-    if workers >= 4 * _FEW_WORKERS and not atari:  # whose rewards come late
-        changes["rollout_length"] = values["rollout_length"] // 2
-    if changes and not given.keys() & {"envs_per_worker", "rollout_length"}:
-        changes["minibatches"] = 1
-    return changes
-
-
-_RULES = {"on-policy": _for_many_workers}
+    return values | changes

@@ -54,8 +54,8 @@ class Network(Settings):
 
 CODE = ("encoder", "module")  # the fields of `Network` that hold the user's code
 LIMITS = ("steps", "episodes", "seconds")
-ALWAYS_SET = ("workers", "envs_per_worker", "seed", "schedule_steps", "eval_episodes")  # once a run has started
-FIXED_AT_START = ("seed", "schedule_steps", "network", "info_keys", "run_dir", "init_from")
+ALWAYS_SET = ("workers", "envs_per_worker", "seed", "eval_episodes")  # once a run has started
+FIXED_AT_START = ("plain", "seed", "schedule_steps", "network", "info_keys", "run_dir", "init_from")
 EPISODE_COLUMNS = ("step", "seconds", "worker", "return", "length")
 TARGET_WINDOW = 20
 _MOST_THREADS = 4096
@@ -76,7 +76,9 @@ class Run(Settings):
     seconds: float | None = setting("Stop after this much training time.", above=0)
     target_return: float | None = setting("Stop when the last 20 training episodes average this.")
     least_evaluation: float | None = setting("Go on past target_return until an evaluation has scored this.")
-    schedule_steps: int = setting("The step at which schedules reach their floor.", least=1)
+    schedule_steps: int | None = setting(
+        "The step at which schedules reach their floor; by default, at the limit.", least=1
+    )
 
     network: Network = setting("The network's shape and inputs.", Network(), flag=False)
     worker: Any = setting("A subclass of the algorithm's worker.", flag=False)
@@ -140,6 +142,13 @@ class Run(Settings):
     @property
     def limited(self) -> bool:
         return any(getattr(self, name) is not None for name in LIMITS)
+
+    def progress(self, steps: int, episodes: int, seconds: float) -> float:
+        """How far schedules have come, from 0 to 1: towards `schedule_steps`, or else the limit that is nearest."""
+        if self.schedule_steps:
+            return min(1, steps / self.schedule_steps)
+        counts = (steps, self.steps), (episodes, self.episodes), (seconds, self.seconds)
+        return min(1, max((count / limit for count, limit in counts if limit), default=1))
 
     @property
     def start_timeout(self) -> float:

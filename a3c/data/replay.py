@@ -14,7 +14,7 @@ from a3c.networks.preprocessor import Features, Preprocessor
 
 
 @dataclass(frozen=True)
-class Batch:
+class Minibatch:
     inputs: Features  # [N, ...]
     masks: Tensor | None  # [N, options]
     actions: Tensor  # [N, width]
@@ -23,12 +23,12 @@ class Batch:
     next_inputs: Features  # the true next ones, also at a time limit
     next_masks: Tensor | None
 
-    def split(self, size: int) -> list["Batch"]:
+    def split(self, size: int) -> list["Minibatch"]:
         def cut(field: Any, rows: slice) -> Any:
             return None if field is None else field.at(rows) if isinstance(field, Features) else field[rows]
 
         spans = (slice(start, start + size) for start in range(0, len(self.rewards), size))
-        return [Batch(**{name: cut(field, rows) for name, field in vars(self).items()}) for rows in spans]
+        return [Minibatch(**{name: cut(field, rows) for name, field in vars(self).items()}) for rows in spans]
 
 
 class Transitions:
@@ -54,19 +54,24 @@ class Transitions:
     def read(self, rows: NDArray[Any], side: str) -> TimeStep:
         return self._template.holding([rows[name] for name in self._names[side]])
 
-    def batch(self, rows: NDArray[Any], gamma: float, rewards: str, device: torch.device) -> Batch:
+    def minibatches(
+        self, rows: NDArray[Any], size: int, gamma: float, rewards: str, device: torch.device
+    ) -> list[Minibatch]:
+        """`rows` holds a whole number of them."""
         preprocessor, before, after = self._preprocessor, self.read(rows, "before"), self.read(rows, "after")
 
         def tensor(array: NDArray[Any], dtype: Any = np.float32) -> Tensor:
             return torch.from_numpy(array.astype(dtype)).to(device)
 
         masks = [None if side.mask.all() else tensor(side.mask, bool) for side in (before, after)]
-        return Batch(
+        return Minibatch(
             inputs=preprocessor(before).to(device),
             masks=masks[0],
             actions=tensor(after.previous_action),
-            rewards=tensor(preprocessor.normalizer.scaled_rewards(after.previous_reward, rewards)),
+            rewards=tensor(
+                preprocessor.normalizer.scaled_rewards(after.previous_reward.reshape(-1, size), rewards).ravel()
+            ),
             discounts=tensor(gamma * ~rows["terminated"]),
             next_inputs=preprocessor(after).to(device),
             next_masks=masks[1],
-        )
+        ).split(size)

@@ -13,19 +13,21 @@ from a3c.hogwild.arrays import SharedArray, fence
 FIELDS = ("count", "mean", "variance", "peak")
 
 
-def moments_of(samples: NDArray[Any], counted: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
-    """[M, N] samples -> [4, N]. If `counted` [M, N] is given, the others are left out."""
-    values = samples.astype(np.float64) if counted is None else np.where(counted, samples, 0).astype(np.float64)
-    moments = np.empty((4, values.shape[1]))
-    moments[0] = len(values) if counted is None else counted.sum(0)
-    count = np.maximum(moments[0], 1)
-    moments[1] = values.sum(0) / count
-    moments[3] = np.abs(values).max(0, initial=0)
+def moments_of(samples: NDArray[Any]) -> NDArray[np.float64]:
+    """[M, N] samples -> [4, N]."""
+    values, moments = samples.astype(np.float64), np.empty((4, samples.shape[1]))
+    moments[0], moments[1], moments[3] = len(values), values.sum(0) / len(values), np.abs(values).max(0)
     values -= moments[1]
-    if counted is not None:
-        values *= counted
-    moments[2] = (values * values).sum(0) / count
+    moments[2] = (values * values).sum(0) / len(values)
     return moments
+
+
+def pooled(sets: NDArray[np.float64]) -> NDArray[np.float64]:
+    """[K, 4, N] moments of K sets of samples -> [4, N], of them all."""
+    counts, means, variances, peaks = sets.swapaxes(0, 1)
+    shares = counts / np.maximum(count := counts.sum(0), 1)
+    mean = (shares * means).sum(0)
+    return np.array([count, mean, (shares * (variances + (means - mean) ** 2)).sum(0), peaks.max(0)])
 
 
 def absorb(into: NDArray[np.float64], other: NDArray[np.float64]) -> None:

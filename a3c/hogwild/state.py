@@ -26,7 +26,7 @@ class Phase(enum.IntEnum):
 
 class Counters:
     """A row for each child, which only that child writes, so no increment is lost. The last row is the
-    supervisor's: the phase, and the counts from before a resume."""
+    supervisor's: the phase, the training time, and the counts from before a resume."""
 
     def __init__(self, slots: int, steps: int = 0, episodes: int = 0, updates: int = 0) -> None:
         self._shared = SharedArray((slots + 1, 8), np.int64)  # a row fills one cache line
@@ -41,6 +41,14 @@ class Counters:
 
     def total(self, column: int) -> int:
         return sum(self._shared.array[:, column].tolist())
+
+    @property
+    def seconds(self) -> float:
+        return self._shared.array.item(-1, BEAT) / 1000  # the supervisor has no heartbeat
+
+    @seconds.setter
+    def seconds(self, seconds: float) -> None:
+        self._shared.array[-1, BEAT] = round(1000 * seconds)
 
     @property
     def phase(self) -> int:
@@ -58,3 +66,5 @@ class SharedState:
     counters: Counters
     replay: SharedRings | None
     mailbox: Mailbox = field(default_factory=Mailbox)  # for `call_envs`
+    # The mean of the last training episodes and its standard error, as the last evaluation begins; else NaN.
+    training_return: SharedArray = field(default_factory=lambda: SharedArray((2,), np.float64))

@@ -10,13 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from a3c.hogwild.adam import SharedAdam
+from a3c.hogwild.adaptive import Adaptive
 from a3c.hogwild.arrays import SharedArray
 
 BUFFERS, FROZEN = "(buffers)", "(frozen)"
-# What the algorithms have found out about the run; all zero at its start. See agents/adaptive.py.
-_ADAPTIVE = np.dtype(
-    [("braking", float), ("faded", float), ("gains", float, 2), ("gain_variances", float, 2), ("time_limit", float)]
-)
 
 
 class ParameterStore:
@@ -24,10 +21,11 @@ class ParameterStore:
 
     Each of the model's `parts` (the names of submodules; "" is the model itself) has an Adam of its own.
     Frozen parameters are copied by a local model's first pull. Buffers, such as batch-norm statistics,
-    travel with every pull and push: the last writer wins. Remote workers get `adaptive` with those.
+    travel with every pull and push: the last writer wins.
     """
 
     def __init__(self, model: nn.Module, parts: list[str], betas: tuple[float, float], eps: float) -> None:
+        self.adaptive = Adaptive()
         self._optimizers = {
             part: SharedAdam(model.get_submodule(part).parameters(), betas=betas, eps=eps) for part in parts
         }
@@ -39,7 +37,7 @@ class ParameterStore:
         untrained = dict(model.named_buffers())
         untrained.update((name, p) for name, p in model.named_parameters() if not p.requires_grad)
         self._spans: dict[str, slice] = {}
-        size = _aligned(_ADAPTIVE.itemsize)
+        size = 0
         for name, tensor in untrained.items():
             self._spans[name] = slice(size, size + tensor.nbytes)
             size += _aligned(tensor.nbytes)
@@ -58,11 +56,6 @@ class ParameterStore:
     def version(self) -> int:
         """Rises by one with each update."""
         return next(iter(self._optimizers.values())).step_count
-
-    @property
-    def adaptive(self) -> NDArray[Any]:
-        """One record in the shared memory itself, which workers change without a lock."""
-        return self._untrained.array[: _ADAPTIVE.itemsize].view(_ADAPTIVE).reshape(())
 
     def pull(self, local: nn.Module, part: str | None = None) -> None:
         """Copy one part, or all, into `local`."""
@@ -90,7 +83,7 @@ class ParameterStore:
     def arrays(self) -> dict[str, NDArray[Any]]:
         """The shared memory itself, flat: each part's weights, the buffers, and the frozen parameters."""
         untrained = self._untrained.array
-        end = max((self._spans[name].stop for name in self._buffers), default=_ADAPTIVE.itemsize)
+        end = max((self._spans[name].stop for name in self._buffers), default=0)
         weights = {part: optimizer._weights.numpy() for part, optimizer in self._optimizers.items()}
         return {**weights, BUFFERS: untrained[:end], FROZEN: untrained[end:]}
 
@@ -116,13 +109,6 @@ class ParameterStore:
             saved = [named[name] for name in self._names[part]]
             moments = {key: [entry[key] for entry in saved] for key in ("exp_avg", "exp_avg_sq")}
             optimizer.load_state_dict({**optimizer.state_dict(), **moments, "step": saved[0]["step"]})
-
-    def adaptive_state(self) -> dict[str, Any]:
-        return {name: self.adaptive[name].tolist() for name in _ADAPTIVE.names or ()}
-
-    def load_adaptive_state(self, state: dict[str, Any]) -> None:
-        for name, value in state.items():
-            self.adaptive[name] = value
 
     def _harmless(self, name: str, buffer: Tensor) -> bool:
         """Whether it is finite, but for infinities that it was made with, as an attention mask is."""

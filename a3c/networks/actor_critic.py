@@ -117,7 +117,7 @@ class ActorCritic(nn.Module):
             self.actor.register_parameter("log_std", nn.Parameter(torch.full((actions.reals,), INITIAL_LOG_STD)))
         self.parts = ["actor", "critic"] if self.critic else ["actor"]
         self.state_size = self.traces.state_size if self.traces else self.actor.state_size * len(self.parts)
-        self._has_modes = network.encoder is not None
+        self.has_modes = network.encoder is not None
 
     @property
     def module(self) -> nn.Module:
@@ -125,13 +125,14 @@ class ActorCritic(nn.Module):
 
     def set_training(self, training: bool) -> None:
         """Only a user's encoder can tell the modes apart, so other models skip the walk over their modules."""
-        if self._has_modes:
+        if self.has_modes:
             self.train(training)
 
     def act(self, inputs: Features, state: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
         """One step of B envs: outputs [B, ...], values [B], and the next state.
 
         The values are None where leaving them for one later batch, through `value`, is cheaper.
+        On a CPU, numpy_policy.py acts in place of this method and `value`: keep the two equal.
         """
         if self.traces:
             inputs, state = inputs._replace(traces=state), self.traces.step(inputs.vector, state)

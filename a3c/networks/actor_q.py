@@ -57,19 +57,28 @@ class ActorQ(nn.Module):
     state_size = 0
 
     def __init__(
-        self, encoder: Callable[[], Encoder], inputs: int | None, actions: ActionCodec, network: Network, soft: bool
+        self,
+        encoder: Callable[[], Encoder],
+        inputs: int | None,
+        actions: ActionCodec,
+        network: Network,
+        temperature: float | None,
     ) -> None:
-        """`inputs` is the width of the vector if the critics can take it as it is, without an encoder."""
+        """`inputs` is the width of the vector if the critics can take it as it is, without an encoder.
+
+        `temperature` is SAC's at the start, and None for TD3.
+        """
         super().__init__()
         self.distribution = ActionDistribution(actions, squashed=True)
-        self.counts, self._soft, self._has_modes = actions.counts, soft, network.encoder is not None
+        soft = temperature is not None
+        self.counts, self.soft, self._has_modes = actions.counts, soft, network.encoder is not None
         self.actor = Tower(encoder(), network, {"policy": (actions.options + (1 + soft) * actions.reals, 0.01)})
         self.critic = TwinCritic(None if inputs else encoder(), inputs or 0, actions, network)
         self.target_critic = copy.deepcopy(self.critic)
         self.parts = ["critic", "actor", "target_critic"]
-        if soft:
+        if temperature is not None:
             # One for the choices and one for the reals: a single one could spend all entropy on either.
-            self.temperature = nn.ParameterDict({"log": torch.full((2,), math.log(0.01))})
+            self.temperature = nn.ParameterDict({"log": torch.full((2,), math.log(temperature))})
             self.parts.append("temperature")
         else:
             self.target_actor = copy.deepcopy(self.actor)
@@ -85,7 +94,7 @@ class ActorQ(nn.Module):
         """[N, ...], as `ActionDistribution` reads them; TD3's lack the standard deviations."""
         actor = actor or self.actor
         outputs = actor.heads["policy"](actor.encoder(inputs))
-        if not (self._soft and (reals := self.distribution.reals)):
+        if not (self.soft and (reals := self.distribution.reals)):
             return outputs
         # Squashed into its range, where a clamp would stop the gradient for good.
         low, high = LOG_STD_RANGE
@@ -94,7 +103,7 @@ class ActorQ(nn.Module):
 
     def act(self, inputs: Features, state: Tensor) -> tuple[Tensor, None, Tensor]:
         outputs = self.outputs(inputs)
-        if not self._soft:
+        if not self.soft:
             outputs = torch.cat([outputs, torch.full_like(outputs, LOG_STD_RANGE[0])], -1)
         return outputs, None, state
 

@@ -116,6 +116,7 @@ class CustomActorCritic(nn.Module):
         super().__init__()
         codec = preprocessor.actions
         self.distribution, self.parts, self.traces = ActionDistribution(codec), ["actor"], None
+        self.has_modes = True
         self._unpacker, self._policy_size = Unpacker(preprocessor, space), codec.options + codec.reals
         given = self._unpacker.space(0)
         expected = (

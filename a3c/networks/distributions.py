@@ -14,7 +14,7 @@ from torch import Tensor
 from a3c.envs.actions import ActionCodec
 
 # Finite, so that an illegal option adds 0 * log 0 = 0 to the entropy, not NaN.
-_ILLEGAL = -1e30
+ILLEGAL = -1e30
 LOG_STD_RANGE, INITIAL_LOG_STD = (-5.0, 2.0), -0.5
 _HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
 
@@ -46,7 +46,7 @@ class ActionDistribution:
         """If `squashed`, `sample` passes the reals through tanh; `score` does not apply then."""
         self.squashed = squashed
         self.choices, self.options, self.reals = codec.choices, codec.options, codec.reals
-        self._reach = torch.tensor(codec.reach, dtype=torch.float32)
+        self.reach = torch.tensor(codec.reach, dtype=torch.float32)  # of each real's Box, either side of 0
         self._widest = max(codec.counts, default=1)
         self._real = np.arange(self._widest) < np.array(codec.counts, np.int64)[:, None]
         self._ragged = not self._real.all()
@@ -88,10 +88,10 @@ class ActionDistribution:
         """Of every option: [..., choices, widest]."""
         logits = outputs[..., : self.options] if self.reals else outputs
         if mask is not None:
-            logits = logits.masked_fill(~mask, _ILLEGAL)
+            logits = logits.masked_fill(~mask, ILLEGAL)
         if self._ragged:
             real = torch.as_tensor(self._real, device=logits.device)
-            return logits[..., self._padded].masked_fill(~real, _ILLEGAL).log_softmax(-1)
+            return logits[..., self._padded].masked_fill(~real, ILLEGAL).log_softmax(-1)
         return logits.unflatten(-1, (self.choices, self._widest)).log_softmax(-1)
 
     def unpadded(self, by_choice: Tensor) -> Tensor:
@@ -103,21 +103,17 @@ class ActionDistribution:
         middle = self.options + self.reals
         return outputs[..., self.options : middle], outputs[..., middle:]
 
-    def barrier(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
-        """-mean(log pi) over the legal options, summed over the choices: [...].
-
-        The entropy's gradient vanishes for an option whose probability has; this one's does not.
-        """
-        every = self.log_probabilities(outputs, mask)
-        legal = every > _ILLEGAL / 2
-        return -((every * legal).sum(-1) / legal.sum(-1)).sum(-1)
-
-    def overshoot(self, outputs: Tensor) -> Tensor:
-        """How far the means lie outside their Box, squared and summed: [...].
-
-        Out there nearly every draw is clipped to the same action, so no advantage would lead a mean back.
-        """
-        return (self.gaussian(outputs)[0].abs() - self._reach.to(outputs.device)).relu().square().sum(-1)
+    def divergence(self, before: Tensor, after: Tensor, mask: Tensor | None) -> Tensor:
+        """KL(before, after) between two policies' outputs: [...], summed over the parts."""
+        terms = []
+        if self.choices:
+            old, new = self.log_probabilities(before, mask), self.log_probabilities(after, mask)
+            terms.append((old.exp() * (old - new)).sum((-2, -1)))
+        if self.reals:
+            (old_mean, old_log_std), (mean, log_std) = self.gaussian(before), self.gaussian(after)
+            distance, narrowing = (mean - old_mean) * (-log_std).exp(), old_log_std - log_std
+            terms.append((0.5 * (distance.square() + (2 * narrowing).expm1()) - narrowing).sum(-1))
+        return sum(terms[1:], terms[0])
 
     def score(self, outputs: Tensor, actions: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         """The log-probability of `actions` [..., width] and the entropy: each [...], summed over the parts."""

@@ -10,7 +10,7 @@ from a3c.envs.observations import ObservationPart
 from a3c.hogwild.moments import FIELDS
 
 REWARD, RETURN = 0, 1
-FAR = 100  # times as far from the centre as all other values, or more, is an outlier
+_LARGEST_REWARD = 10  # once scaled. The scale gives way to that, since clipping rewards would change the task.
 
 
 class Normalizer:
@@ -36,8 +36,7 @@ class Normalizer:
         _, mean, variance, peak = moments
         magnitude = np.sqrt(mean[:2] ** 2 + variance[:2])
         self.reward_size = float(magnitude[REWARD]) or 1.0
-        # No scaled reward passes 10, however rare rewards are; clipping them would change the task.
-        self.return_size = float(max(magnitude[RETURN], peak[REWARD] / 10)) or 1.0
+        self.return_size = float(max(magnitude[RETURN], peak[REWARD] / _LARGEST_REWARD)) or 1.0
         self.shifts: list[Any] = []
         self.gains: list[Any] = []
         for index, part in enumerate(self.parts):
@@ -55,13 +54,11 @@ class Normalizer:
             self.gains.append(gain)
 
     def scaled_rewards(self, rewards: NDArray[Any], treatment: str | None) -> NDArray[Any]:
-        """Rewards as the learner sees them, under the algorithm's `rewards` setting. An outlier counts as
-        one usual return."""
-        if treatment == "clip":
-            return np.clip(rewards, -1, 1)
-        if (outlying := np.abs(rewards) > FAR * (self.moments[3, REWARD] or np.inf)).any():
-            rewards = np.where(outlying, np.clip(rewards, -self.return_size, self.return_size), rewards)
-        return rewards / self.return_size if treatment == "scale" else rewards
+        """Batches of rewards [..., N] as the learner sees them, under the algorithm's `rewards` setting."""
+        if treatment != "scale":
+            return np.clip(rewards, -1, 1) if treatment == "clip" else rewards
+        # A batch may hold a larger reward than the statistics do: a new one, or one that they have forgotten.
+        return rewards / np.maximum(self.return_size, np.abs(rewards).max(-1, keepdims=True) / _LARGEST_REWARD)
 
     def state_dict(self) -> dict[str, dict[str, torch.Tensor]]:
         return {

@@ -1,14 +1,13 @@
 """From a timestep to the float tensors that a network takes."""
 
-from collections.abc import Callable, Mapping
-from types import MappingProxyType
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from a3c.config.run import Network
 from a3c.envs.actions import ActionCodec
@@ -21,15 +20,11 @@ VECTOR_CLIP, IMAGE_CLIP = 10.0, 5.0
 class Features(NamedTuple):
     vector: Tensor  # [..., width]: the parts that are no images, then the previous action and reward
     images: tuple[Tensor, ...]  # each [..., height, width, channels]
-    # For a convolution stack, each layer's result [..., height, width, channels]. Acting writes them, and they
-    # spare the loss that part of its forward pass, as long as the weights are the same.
-    maps: Mapping[nn.Module, tuple[Tensor, ...]] = MappingProxyType({})
     traces: Tensor | None = None  # [..., size], of the inputs before these, where acting has left them
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Features":
-        maps = {stack: tuple(map(function, layers)) for stack, layers in self.maps.items()}
         traces = None if self.traces is None else function(self.traces)
-        return Features(function(self.vector), tuple(map(function, self.images)), maps, traces)
+        return Features(function(self.vector), tuple(map(function, self.images)), traces)
 
     def at(self, index: Any) -> "Features":
         return self.map(lambda tensor: tensor[index])
@@ -74,10 +69,10 @@ class Preprocessor:
         images = tuple(torch.zeros(*leading, *shape) for shape in self.image_shapes)
         return Features(torch.zeros(*leading, self.width), images)
 
-    def __call__(self, timestep: TimeStep, out: Features | None = None) -> Features:
-        """The inputs [N, ...] for `timestep`, written into `out` if that is given."""
+    def __call__(self, timestep: TimeStep) -> Features:
+        """The inputs [N, ...] for `timestep`."""
         first = timestep.first
-        inputs = self.empty(len(first)) if out is None else out
+        inputs = self.empty(len(first))
         vector, images = inputs.vector.numpy(), iter(inputs.images)
         for index, present in enumerate(timestep.observation):
             previous = timestep.previous_observation[index] if self.copies == 2 else None

@@ -35,7 +35,7 @@ def play(
     *,
     video: str | os.PathLike[str] | None = None,
     fps: float | None = None,
-    greedy: bool = True,
+    greedy: bool | None = None,
     env_kwargs: dict[str, Any] | None = None,
     max_steps: int | None = None,
 ) -> Evaluation:
@@ -64,7 +64,13 @@ def play(
         with contextlib.closing(screen):
             camera = _Camera(handle, screen)
             report = play_episodes(
-                policy, [handle], show.episodes, show.seed, greedy=greedy, max_steps=show.max_steps, observer=camera
+                policy,
+                [handle],
+                show.episodes,
+                show.seed,
+                greedy=policy._is_greedy(greedy),
+                max_steps=show.max_steps,
+                observer=camera,
             )
             screen.finish()
     return report

@@ -3,19 +3,20 @@
 import contextlib
 import math
 import time
+from collections.abc import Iterator
 
 import torch
 
 from a3c.config.machine import usable_cores
+from a3c.config.run import Run
 from a3c.envs.atari import covering_seed
 from a3c.envs.episodes import Evaluation, Observer, play
 from a3c.envs.opening import open_handle
 from a3c.hogwild.state import BEAT, PLAYED, STEPS, Phase, SharedState
 from a3c.policy import Policy
-from a3c.runtime import process_state
-from a3c.runtime.best import Judge, score_of
+from a3c.runtime import process_state, selection
 from a3c.runtime.clock import Clock
-from a3c.runtime.launcher import Evaluated, Outbox, Ready
+from a3c.runtime.launcher import Chosen, Evaluated, Outbox, Ready
 from a3c.runtime.plan import Plan
 from a3c.storage.checkpoints import Checkpoint, serialise
 
@@ -27,27 +28,33 @@ _MOST_TOGETHER = 16  # emulators
 _IDLE_SECONDS, _LEAST_REST_SECONDS = 0.02, 1.0
 
 
-def last_evaluation_seconds(judge: Judge, trained: float) -> float:
+def last_evaluation_seconds(run: Run, trained: float) -> float:
     """One that decides whether training goes on gets longer, since a cut counts as a miss."""
-    return max(LAST_EVALUATION_SECONDS, (1 if judge.decisive else 0.1) * trained)
+    return max(LAST_EVALUATION_SECONDS, (0.1 if run.least_evaluation is None else 1) * trained)
+
+
+def _fresh_seeds(plan: Plan, life: int) -> Iterator[int]:
+    """The first seed of each evaluation. On the same seeds, a snapshot that is lucky there would always win."""
+    seed = int(plan.seeds(plan.evaluator, life).generate_state(1)[0]) % 2**30 + 1_000_000
+    while True:
+        yield (seed := covering_seed(seed) if plan.eval_source.atari else seed)
+        seed += plan.run.eval_episodes
 
 
 class Evaluator(Observer):
     def __init__(
-        self, plan: Plan, life: int, judge: Judge, trained: float, shared: SharedState, outbox: Outbox
+        self, plan: Plan, life: int, candidate: Checkpoint | None, trained: float, shared: SharedState, outbox: Outbox
     ) -> None:
-        """`trained` is the seconds of training that lie behind the run."""
+        """`trained` is the seconds of training that lie behind the run, and `candidate` its highest-scoring snapshot."""
         run = plan.run
-        self._plan, self._judge, self._shared, self._outbox = plan, judge, shared, outbox
+        self._plan, self._candidate, self._shared, self._outbox = plan, candidate, shared, outbox
         self._row = shared.counters.row(plan.evaluator).data
         self._phase, self._deadline = shared.counters.phase, math.inf  # of the evaluation that is under way
         process_state.prepare(plan.seeds(plan.evaluator, life), torch.device(run.eval_device))
         self._policy = Policy(plan.spec, plan.source.to_data(), run.eval_device)
-        # Every evaluation plays the same seeds, so that scores differ only by the policy.
-        self._seed = run.seed % 2**30 + 1_000_000
-        if plan.eval_source.atari:
-            self._seed = covering_seed(self._seed)
-        self._handle = open_handle(plan.eval_source, plan.envs, self._seed)
+        self._seeds = _fresh_seeds(plan, life)
+        self._handle = open_handle(plan.eval_source, plan.envs, next(self._seeds))
+        self._contesting = False
         self._clock = Clock()
         self._run_began = self._clock.now() - trained
         self._duty = MACHINE_SHARE * min(usable_cores(), plan.evaluator)  # other runs may have the other cores
@@ -80,57 +87,70 @@ class Evaluator(Observer):
         return self._shared.counters.phase != self._phase or self._clock.now() > self._deadline
 
     def goes_on(self, so_far: Evaluation) -> bool:
-        if self._judge.hopeless(so_far):
+        if so_far.capped and not self._contesting:  # the next episode would hardly end either
             return False
         self._rest()
         return True
 
-    def _conclude(self) -> None:
-        began, judge = self._clock.now(), self._judge
-
-        def in_time() -> bool:
-            self._deadline = began + last_evaluation_seconds(judge, began - self._run_began)
-            return self._clock.now() < self._deadline
-
-        in_time()
-        if judge.earlier is None:
-            self._evaluate()
-        while in_time() and (earlier := judge.next_earlier()):
-            self._evaluate(earlier)
-
-    def _evaluate(self, earlier: Checkpoint | None = None) -> None:
-        counters, policy = self._shared.counters, self._policy
-        began, step = time.monotonic(), earlier["steps"] if earlier else counters.total(STEPS)
-        if earlier:
-            policy._restore(earlier)
-        else:
-            policy._pull(self._shared)
-        report = self._play()
+    def _evaluate(self) -> tuple[Checkpoint, Evaluation] | None:
+        """Plays the present weights greedily. Returns them, scored, and the report, unless the run has moved on."""
+        counters, policy, seed = self._shared.counters, self._policy, next(self._seeds)
+        began, step = time.monotonic(), counters.total(STEPS)
+        policy._pull(self._shared)
+        report = self._play(seed)
         if counters.phase != self._phase:
-            return  # the run is ending, and the last evaluation takes this one's place
-        content, whole, score = None, self._judge.is_whole(report), score_of(report.returns)
-        if self._judge.crowns(report):
-            played = {"mean_return": report.mean, "returns": report.returns, "seed": self._seed}
-            played |= {} if score == report.mean else {"score": score}
-            content = serialise({**policy._checkpoint(step), "evaluation": played})
-        self._outbox.send(
-            Evaluated(
-                began, step, report.mean, len(report.returns), report.capped, whole, score, content, bool(earlier)
-            )
-        )
+            return None  # the run is ending, and the last evaluation takes this one's place
+        snapshot, content = selection.scored(policy._checkpoint(step), report.returns, seed), None
+        if not report.capped and (not self._candidate or report.mean >= selection.score_of(self._candidate).mean):
+            self._candidate, content = snapshot, serialise(snapshot)
+        self._outbox.send(Evaluated(began, step, report.mean, len(report.returns), report.capped, content))
         self._schedule(sum(report.lengths), step)
+        return snapshot, report
 
-    def _play(self) -> Evaluation:
+    def _conclude(self) -> None:
+        """The last evaluation, and the choice of the policy."""
+        plan, began = self._plan, self._clock.now()
+        self._deadline = began + last_evaluation_seconds(plan.run, began - self._run_began)
+        if (evaluated := self._evaluate()) is None or self.interrupts():
+            return
+        last, report = evaluated
+        training = selection.Score(*self._shared.training_return.array.tolist())
+        rivals = selection.challengers(last, training if plan.eval_source is plan.source else None, self._candidate)
+        self._contesting = True
+        # Agents may be opponents, whose mean return says nothing of their skill.
+        chosen = selection.choose([last, *rivals] if plan.agents == 1 else [last], self._seeds, self._contest)
+        mean, note = selection.score_of(chosen).mean, None
+        if not chosen.get("greedy", True):
+            note = f"The policy samples its actions: that scored {mean:.4g}, clearly more than taking the likeliest."
+        elif chosen["weights"] is not last["weights"]:
+            note = f"The policy is that of step {chosen['steps']:,}: it scored {mean:.4g}, clearly more than the last."
+        elif report.capped:  # that score is of no whole evaluation, and latest.pt holds the same weights
+            return
+        self._outbox.send(Chosen(serialise(chosen), mean, note))
+
+    def _contest(self, contestant: Checkpoint, seed: int) -> Evaluation | None:
+        if not self.interrupts():
+            self._policy._restore(contestant)
+            report = self._play(seed)
+        return None if self.interrupts() else report
+
+    def _play(self, seed: int) -> Evaluation:
         """Only Atari games are played side by side: a user's own env may hold a port or a simulator."""
-        run, source, handles = self._plan.run, self._plan.eval_source, [self._handle]
+        run, source, policy, handles = self._plan.run, self._plan.eval_source, self._policy, [self._handle]
         together = self._phase == Phase.LAST_EVALUATION and source.atari and run.eval_episodes <= _MOST_TOGETHER
         with contextlib.ExitStack() as stack:
             for episode in range(1, run.eval_episodes if together else 1):
-                handles.append(open_handle(source, self._handle.index, self._seed + episode))
+                handles.append(open_handle(source, self._handle.index, seed + episode))
                 stack.callback(handles[-1].env.close)
                 self._row[BEAT] += 1
             return play(
-                self._policy, handles, run.eval_episodes, self._seed, max_steps=run.eval_max_steps, observer=self
+                policy,
+                handles,
+                run.eval_episodes,
+                seed,
+                greedy=policy.greedy,
+                max_steps=run.eval_max_steps,
+                observer=self,
             )
 
     def _schedule(self, steps: int, began_at: int) -> None:

@@ -25,7 +25,7 @@ class Episode(NamedTuple):
 
 
 @dataclass
-class Metrics:
+class MetricSums:
     """Sums and counts, so that any number of reports merge into one."""
 
     sums: dict[str, float] = field(default_factory=dict)
@@ -37,7 +37,7 @@ class Metrics:
             self.sums[name] = self.sums.get(name, 0.0) + value
             self.counts[name] = self.counts.get(name, 0) + 1
 
-    def merge(self, other: "Metrics") -> None:
+    def merge(self, other: "MetricSums") -> None:
         for name, total in other.sums.items():
             self.sums[name] = self.sums.get(name, 0.0) + total
             self.counts[name] = self.counts.get(name, 0) + other.counts[name]
@@ -65,14 +65,15 @@ class Evaluated(NamedTuple):
     mean_return: float
     episodes: int
     capped: int
-    whole: bool  # no episode was cut short or left out
-    score: float  # by which snapshots are compared
-    checkpoint: bytes | None  # the snapshot that was played, if it is the best so far
-    earlier: bool = False  # of earlier weights, after the last evaluation
+    candidate: bytes | None  # the snapshot that was played, if it has the highest score so far
 
 
-class Note(NamedTuple):
-    text: str  # for the user
+class Chosen(NamedTuple):
+    """The policy to hand back, after the last evaluation."""
+
+    checkpoint: bytes
+    mean_return: float
+    note: str | None  # for the user, if it is not the last weights played greedily
 
 
 class Called(NamedTuple):
@@ -96,7 +97,7 @@ class Failed(NamedTuple):
     lost: bool = False  # with its node of a cluster, which is no fault of the run's
 
 
-Message = Episode | Metrics | Ready | Probed | Evaluated | Note | Called | Finished | Failed
+Message = Episode | MetricSums | Ready | Probed | Evaluated | Chosen | Called | Finished | Failed
 
 
 MOST_WAITING_MESSAGES = 50_000

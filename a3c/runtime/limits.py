@@ -64,15 +64,12 @@ def check_resources(plan: Plan, model: Model | None = None) -> None:
     )
     private = workers * (2 * weights + plan.rows * an_env)
     private += plan.learners * (2 * weights + 4 * sample * plan.agent.batch_size)
-    private_rows = plan.agent.private_replay_bytes if workers else 0
-    if private_rows:
-        smaller, lower = "a smaller replay_size", ("replay_size",)
-    need = shared + private + private_rows + children * _PROCESS_BYTES + contexts * _CUDA_BYTES
+    need = shared + private + children * _PROCESS_BYTES + contexts * _CUDA_BYTES
     remedy = (
         f"Use fewer workers or envs, shorter rollouts or batches, or {smaller}. "
         "With env_threads=True, one worker serves many envs that wait."
     )
-    fewer = () if 2 * (rows + private_rows) > need else ("workers", "learners")
+    fewer = () if 2 * rows > need else ("workers", "learners")
     _require("memory", need, machine.free_memory(), remedy, (*fewer, *lower))
     need, free = _DESCRIPTORS_A_RUN + children * _DESCRIPTORS_A_CHILD, machine.free_descriptors()
     if free is not None and need > free:

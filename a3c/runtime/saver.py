@@ -12,7 +12,7 @@ from a3c.files import DiskFull, writing
 from a3c.hogwild.arrays import SharedRings
 from a3c.runtime.threads import BackgroundThread
 from a3c.storage import checkpoints
-from a3c.storage.run_folder import BEST, RunFolder
+from a3c.storage.run_folder import RunFolder
 
 
 class Saver:
@@ -46,19 +46,13 @@ class Saver:
 
         self._saves.put(save, replaces="latest")
 
-    def best(self, content: bytes) -> None:
-        write = functools.partial(self._folder.write, BEST, content, essential=True)
-        self._saves.put(functools.partial(self.attempt, write), replaces="best")
+    def keep(self, name: str, content: bytes) -> None:
+        """Writes `BEST` or `CANDIDATE`."""
+        write = functools.partial(self._folder.write, name, content, essential=True)
+        self._saves.put(functools.partial(self.attempt, write), replaces=name)
 
     def set_best_aside(self, steps: int) -> None:
-        def rename() -> None:
-            if self._folder.best.exists():
-                self._warn(
-                    "No whole evaluation tried the last weights, so the policy is latest.pt. The best of the earlier "
-                    f"ones is now {self._folder.set_best_aside(steps).name}."
-                )
-
-        self._saves.put(functools.partial(self.attempt, rename))
+        self._saves.put(functools.partial(self.attempt, functools.partial(self._folder.set_best_aside, steps)))
 
     def replay(self, replay: SharedRings, last: bool) -> None:
         """A large one is saved less often than the checkpoints, so that saving takes a tenth of the time at most."""

@@ -5,6 +5,7 @@ import dataclasses
 import importlib.metadata
 import platform
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import a3c
 from a3c.config.base import code_name, to_plain
 from a3c.config.defaults import stored_algorithm
 from a3c.config.run import Run
+from a3c.envs.source import EnvSource
 from a3c.envs.spaces import EnvInterface
 from a3c.errors import ConfigError
 from a3c.hogwild.arrays import SharedRings
@@ -24,12 +26,12 @@ from a3c.loggers.csv import CsvLogger
 from a3c.networks.spec import ModelSpec
 from a3c.policy import Policy
 from a3c.runtime import limits, process_state
-from a3c.runtime.best import is_same_env, saved_score
 from a3c.runtime.plan import Plan
 from a3c.runtime.stats import log_columns
 from a3c.storage import checkpoints
 from a3c.storage.checkpoints import Checkpoint, load_replay
-from a3c.storage.run_folder import FORMAT, RunFolder
+from a3c.storage.migrations import FORMAT
+from a3c.storage.run_folder import RunFolder
 
 # These hold the user's objects, are kept in another section of config.json, or change when a folder is moved.
 _NOT_IN_RUN_SECTION = ("callbacks", "loggers", "worker", "network", "env_kwargs", "eval_env", "run_dir")
@@ -44,7 +46,8 @@ class Setup:
     folder: RunFolder
     logs: CsvLogger
     training: dict[str, Any]  # the "training" section of the checkpoint that is resumed, or empty
-    best: float | None
+    score: float | None  # of the policy that the run had chosen before a resume, if that was on this env
+    candidate: Checkpoint | None  # likewise, its highest-scoring snapshot
     notes: list[str]
 
     @property
@@ -58,12 +61,15 @@ class Setup:
     def with_training(self, checkpoint: Checkpoint, state: dict[str, Any]) -> Checkpoint:
         """A policy's checkpoint, and all that a resume needs besides."""
         store = self.shared.store
-        state = {**state, "optimizer": store.optimizer_state(), "adaptive": store.adaptive_state()}
+        state = {**state, "optimizer": store.optimizer_state(), "adaptive": store.adaptive.state_dict()}
         return {**checkpoint, "training": state}
 
 
-def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None) -> Setup:
-    """Nothing is written until every check has passed. `resumed` is already claimed; a new folder is on return."""
+def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None, new_settings: set[str]) -> Setup:
+    """Nothing is written until every check has passed. `resumed` is already claimed; a new folder is on return.
+
+    `new_settings` are those of the algorithm that a resume gives.
+    """
     run, spec = plan.run, plan.spec
     limits.check_resources(plan)
     with process_state.preserved():
@@ -71,15 +77,12 @@ def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None) -> Setup:
         process_state.prepare(np.random.SeedSequence(run.seed), torch.device("cpu"))
         first, private = (Policy(spec, plan.source.to_data()) for _ in range(2))
     saved = _saved_run(resumed, spec) if resumed else None
-    training, best = saved["training"] if saved else {}, saved_score(resumed) if resumed else None
-    stored = resumed.read_config() if resumed else None
-    if (
-        stored
-        and run.eval_every is not None
-        and not is_same_env(stored.get("eval_env") or stored["env"], plan.eval_source)
-    ):
-        best = None
-    if stored and plan.source.recognisable and not is_same_env(stored["env"], plan.source):
+    training, stored = saved["training"] if saved else {}, resumed.read_config() if resumed else None
+    score = candidate = None
+    if resumed and stored and _is_same_env(stored.get("eval_env") or stored["env"], plan.eval_source):
+        best = _evaluated(resumed.best)
+        score, candidate = best["evaluation"]["mean_return"] if best else None, _evaluated(resumed.candidate) or best
+    if stored and plan.source.recognisable and not _is_same_env(stored["env"], plan.source):
         training = {**training, "recent_returns": ()} if training else {}  # they cannot meet this env's target
     for_children = dataclasses.replace(run, callbacks=(), loggers=(), eval_env=None, env_kwargs=None)
     plan = dataclasses.replace(plan, run=for_children, first_step=saved["steps"] if saved else 0)
@@ -90,7 +93,7 @@ def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None) -> Setup:
         EnvInterface(**donor["model"]["interface"]).require(spec.interface, "the env", "Check init_from.")
         first._restore(donor, "Give init_from the same algorithm and network as its run had.")
     limits.check_resources(plan, first._model)
-    shared = _shared(plan, first, training)
+    shared = _shared(plan, first, _with_new_rates(training, plan, new_settings))
     if resumed and shared.replay is not None and resumed.replay.exists():
         load_replay(resumed.replay, shared.replay)
         plan = dataclasses.replace(plan, replay_rows=len(shared.replay))
@@ -98,7 +101,9 @@ def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None) -> Setup:
     folder = resumed or (
         RunFolder(run.run_dir) if run.run_dir else RunFolder.fresh(plan.source.name, spec.algorithm.name)
     )
-    setup = Setup(run, plan, shared, private, folder, CsvLogger(folder, log_columns(plan)), training, best, notes)
+    setup = Setup(
+        run, plan, shared, private, folder, CsvLogger(folder, log_columns(plan)), training, score, candidate, notes
+    )
     with contextlib.ExitStack() as on_failure:
         if not resumed:
             folder.claim()
@@ -106,11 +111,6 @@ def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None) -> Setup:
             folder.require_unused()
         for file in setup.logs.files.values():
             file.check()
-        if best is None and folder.best.exists():
-            kept = folder.set_best_aside(plan.first_step)
-            notes.append(
-                f"The best score so far may be from another env, so it does not count. Its snapshot is now {kept.name}."
-            )
         folder.write_json("config.json", _config(setup, stored))
         if not saved:
             checkpoints.write(
@@ -123,13 +123,37 @@ def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None) -> Setup:
     return setup
 
 
+def _with_new_rates(training: dict[str, Any], plan: Plan, new_settings: set[str]) -> dict[str, Any]:
+    """A rate that a resume gives is the one that its schedule, and KL control, start from."""
+    progress = plan.run.progress(plan.first_step, training.get("episodes", 0), training.get("seconds", 0))
+    adaptive = dict(training.get("adaptive", {}))
+    if "learning_rate" in new_settings:
+        adaptive |= {"actor_schedule_start": progress, "kl_slowdown": 0}
+    if "critic_learning_rate" in new_settings:
+        adaptive["critic_schedule_start"] = progress
+    return {**training, "adaptive": adaptive} if training else {}
+
+
+def _evaluated(path: Path) -> Checkpoint | None:
+    return saved if path.exists() and "evaluation" in (saved := checkpoints.read(path)) else None
+
+
+def _is_same_env(stored: dict[str, Any], source: EnvSource) -> bool:
+    """Whether scores from the env of a run's config.json can be set against those from `source`."""
+
+    def task(env: dict[str, Any]) -> tuple[Any, ...]:
+        return env["name"], {name: value for name, value in (env["kwargs"] or {}).items() if name != "render_mode"}
+
+    return source.recognisable and task(stored) == task(source.to_data())
+
+
 def _shared(plan: Plan, policy: Policy, training: dict[str, Any]) -> SharedState:
     """The policy's trainable parameters become the shared weights."""
     config, model, replay = plan.spec.algorithm, policy._model, plan.agent.replay
     store = ParameterStore(model, model.parts, (config.adam_beta1, config.adam_beta2), config.adam_eps)
     if training:
         store.load_optimizer_state(training["optimizer"])
-        store.load_adaptive_state(training.get("adaptive", {}))
+        store.adaptive.load_state_dict(training.get("adaptive", {}))
     return SharedState(
         store,
         SharedMoments(plan.workers, policy._preprocessor.normalizer.moments),

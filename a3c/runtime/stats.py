@@ -1,20 +1,30 @@
 """A run's statistics: reports in, log rows and progress records out. Their size does not grow with the run."""
 
 import collections
+import heapq
+import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from a3c.agents.base import PUSH_METRICS
 from a3c.config.run import ACTIVITIES, EPISODE_COLUMNS, TARGET_WINDOW
 from a3c.hogwild.state import EPISODES, STALE, STEPS, UPDATES, Counters
 from a3c.loggers import Progress, Row
-from a3c.runtime.best import score_of
 from a3c.runtime.clock import Clock
-from a3c.runtime.launcher import Episode, Evaluated, Metrics
+from a3c.runtime.launcher import Episode, Evaluated, MetricSums
 from a3c.runtime.plan import Plan
 
 _SPEED_SECONDS = 10.0
+_DWARFING = 1000
+
+
+def target_score(returns: Collection[float]) -> float:
+    """Their mean, but a lone return that dwarfs all others counts as the largest of those: one episode ends no run."""
+    largest, second = heapq.nlargest(2, returns, abs)
+    if abs(largest) > _DWARFING * abs(second) > 0:
+        returns = [second if each == largest else each for each in returns]
+    return statistics.fmean(returns)
 
 
 def log_columns(plan: Plan) -> dict[str, tuple[str, ...]]:
@@ -37,7 +47,8 @@ class RunStats:
         self.target_met_by: tuple[float, ...] | None = None
         self._episodes_until_judged = 0
         self.keys_seen: set[str] = set()
-        self.totals = Metrics()
+        self.totals = MetricSums()
+        self.dropped_in_a_row = 0  # of the last updates, because they were not finite
         self._seconds_before: float = saved.get("seconds", 0.0)
         self._stale_before: int = saved.get("stale_gradients", 0)
         self._began: float | None = None
@@ -46,7 +57,7 @@ class RunStats:
         self._logged_step = 0
         self._evaluation_return: float | None = None
         self.evaluation_step = 0
-        self._metrics, self._metrics_row = Metrics(), dict[str, float]()
+        self._metrics, self._metrics_row = MetricSums(), dict[str, float]()
         self._row_at = (self._seconds_before, plan.first_step)
         self._history = collections.deque([(self._seconds_before, plan.first_step, self.episodes)])
 
@@ -92,9 +103,13 @@ class RunStats:
         self.episodes += len(rows)
         return rows
 
+    @property
+    def recent_returns(self) -> list[float]:
+        return list(self._recent)
+
     def meets_target(self) -> bool:
         target = self._plan.run.target_return
-        return target is not None and len(self._recent) == TARGET_WINDOW and score_of(self._recent) >= target
+        return target is not None and len(self._recent) == TARGET_WINDOW and target_score(self._recent) >= target
 
     def reopen(self) -> None:
         """Training goes on after a stop. The target must be met again, by new episodes alone."""
@@ -106,9 +121,11 @@ class RunStats:
         seconds = round(self.seconds(report.time), 3)
         return self._row("evaluations", (report.step, seconds, report.mean_return, report.episodes, report.capped))
 
-    def add_metrics(self, metrics: Metrics) -> None:
+    def add_metrics(self, metrics: MetricSums) -> None:
         self._metrics.merge(metrics)
         self.totals.merge(metrics)
+        updates = metrics.counts.get("skipped", 0)
+        self.dropped_in_a_row = self.dropped_in_a_row + updates if metrics.sums.get("skipped", 0) == updates else 0
 
     def metrics_rows(self) -> list[Row]:
         """One row for all that was reported since the last; none if nothing was."""
@@ -122,7 +139,7 @@ class RunStats:
         self._columns["metrics"] = tuple(dict.fromkeys((*self._columns["metrics"], *values)))  # a user's loss adds some
         columns = self._columns["metrics"][3:]
         self._metrics_row = {name: float(f"{values[name]:.5g}") for name in columns if name in values}
-        self._metrics, self._row_at = Metrics(), (now, steps)
+        self._metrics, self._row_at = MetricSums(), (now, steps)
         return [self._row("metrics", (steps, round(now, 3), updates, *map(self._metrics_row.get, columns)))]
 
     def limit_reached(self) -> str | None:
@@ -176,6 +193,6 @@ class RunStats:
         return dict(zip(self._columns[table], cells, strict=True))
 
 
-def time_shares(metrics: Metrics) -> dict[str, float]:
+def time_shares(metrics: MetricSums) -> dict[str, float]:
     total = sum(metrics.seconds.get(activity, 0) for activity in ACTIVITIES)
     return {activity: metrics.seconds[activity] / total for activity in ACTIVITIES} if total else {}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from a3c.files import duration, shell_word
 from a3c.loggers import Progress
-from a3c.runtime.launcher import Metrics
+from a3c.runtime.launcher import MetricSums
 from a3c.runtime.plan import Plan
 from a3c.runtime.stats import RunStats, time_shares
 from a3c.storage.run_folder import RunFolder
@@ -17,7 +17,7 @@ _REASONS = {
 }
 
 
-def advice(plan: Plan, spent: Metrics) -> str | None:
+def advice(plan: Plan, spent: MetricSums) -> str | None:
     """The one setting that limits the speed, if one does."""
     run, shares, seconds = plan.run, time_shares(spent), spent.seconds.get("sampling", 0)
     if seconds < run.workers or not plan.traits.concurrent:

@@ -3,45 +3,49 @@
 import contextlib
 import dataclasses
 import functools
+import math
 import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from a3c.errors import Error
 from a3c.files import duration
 from a3c.hogwild.state import PLAYED, STEPS, UPDATES, Phase
 from a3c.loggers import Progress
-from a3c.runtime.best import BestSnapshot
 from a3c.runtime.calls import EnvCalls
 from a3c.runtime.clock import Clock
 from a3c.runtime.evaluator import Evaluator, last_evaluation_seconds
 from a3c.runtime.launcher import (
     Called,
+    Chosen,
     Episode,
     Evaluated,
     Failed,
     Finished,
     Launcher,
     Message,
-    Metrics,
-    Note,
+    MetricSums,
     Ready,
     TaskFactory,
 )
 from a3c.runtime.pool import WorkerPool
 from a3c.runtime.recorder import Recorder
+from a3c.runtime.selection import Score
 from a3c.runtime.setup import Setup
 from a3c.runtime.stats import RunStats, time_shares
 from a3c.runtime.summary import advice, closing_lines
 from a3c.runtime.worker import TrainingTask
-from a3c.storage.checkpoints import Checkpoint
+from a3c.storage.checkpoints import Checkpoint, deserialise
+from a3c.storage.run_folder import BEST, CANDIDATE
 
 _PROGRESS_SECONDS, _METRICS_SECONDS = 0.25, 2.0
 # For a worker to finish its step and close its envs: at a normal end, and after a signal or an error.
 _LEAVING_SECONDS, _HURRIED_SECONDS = 30.0, 4.0
 _CALLBACK_SECONDS = 30.0  # and for loggers
 _NO_EPISODE_SECONDS = 120.0
+_MOST_DROPPED = 50  # updates in a row
 _OVERTIME_SECONDS = 10.0  # past its bound, for the last evaluation's env to finish a step
 
 
@@ -62,7 +66,9 @@ class Supervisor:
         self._setup, self.plan, self._counters = setup, setup.plan, setup.shared.counters
         self.folder, self._clock = setup.folder, Clock()
         self._stats = RunStats(setup.plan, self._counters, setup.training, self._clock)
-        self._best = BestSnapshot(setup.plan, setup.best, self.snapshot)
+        self._score, self._candidate = setup.score, setup.candidate  # of the chosen policy; see selection.py
+        self._why_chosen: str | None = None
+        self._evaluating = setup.run.eval_every is not None  # until the evaluator is given up
         self._launcher = launcher
         self.calls = EnvCalls(setup.shared.mailbox, setup.plan.workers, setup.training.get("env_calls", ()))
         self._pool = WorkerPool(setup.plan, setup.shared, launcher, self._task)
@@ -92,7 +98,7 @@ class Supervisor:
         with contextlib.ExitStack() as stack:
             stack.callback(self._release)
             self._each_of(self._begin, self._see_workers_off, self._save_all, self._evaluate_last)
-            while self.reason == "target" and self._best.falls_short:
+            while self.reason == "target" and self._falls_short():
                 if self.error or self._requested:
                     self.reason = self._requested or self.reason
                     break
@@ -114,11 +120,11 @@ class Supervisor:
         self.folder.release()
         self._last_snapshot = self.snapshot()
         with self._snapshot_lock:
-            del self._setup, self._counters, self._stats, self._best, self._launcher, self._pool, self._recorder
+            del self._setup, self._counters, self._stats, self._candidate, self._launcher, self._pool, self._recorder
 
     def _task(self, slot: int, life: int) -> TaskFactory:
         if slot == self.plan.evaluator:
-            return functools.partial(Evaluator, self.plan, life, self._best.judge(), self._stats.seconds())
+            return functools.partial(Evaluator, self.plan, life, self._candidate, self._stats.seconds())
         return functools.partial(TrainingTask, self.plan, slot, life, calls=self.calls.launching(slot))
 
     def _each_of(self, *stages: Callable[[], None]) -> None:
@@ -137,26 +143,33 @@ class Supervisor:
         self._recorder.say(self._setup.headline)
         for note in self._setup.notes:
             self._note(note)
-        on_target = stats.meets_target() and not self._best.falls_short
+        on_target = stats.meets_target() and not self._falls_short()
         if already := ("target" if on_target else stats.limit_reached()):
             self.reason = already
             self._note("This run had already reached its limit. To go on, resume it with a higher one.")
         else:
             self._train()
 
+    def _falls_short(self) -> bool:
+        """Whether `least_evaluation` keeps the run from ending at its target."""
+        least = self._setup.run.least_evaluation
+        return least is not None and self._evaluating and (self._score is None or self._score < least)
+
     def _go_on(self) -> None:
-        """Sampled actions have met the target, but greedy ones fall short."""
+        """Training has met the target, but the chosen policy falls short."""
         least = self._setup.run.least_evaluation
         self._note(
-            f"Training met the target, but no evaluation had scored {least:g} (least_evaluation), so it went on."
+            f"Training met the target, but the policy did not score {least:g} (least_evaluation), so it went on."
         )
         self._stats.reopen()
-        self._best.training_goes_on()
         self.reason, self._counters.phase = "", Phase.TRAINING
         self._train()
 
     def _train(self) -> None:
         run, stats = self._setup.run, self._stats
+        self._score = self._why_chosen = None
+        self._recorder.saver.set_best_aside(self._counters.total(STEPS))  # from now on, the last weights stand
+        self._counters.seconds = stats.seconds()
         for slot in range(self.plan.evaluator):
             self._pool.launch(slot)
         measuring, saving = _Every(_METRICS_SECONDS), _Every(run.checkpoint_every)
@@ -189,6 +202,8 @@ class Supervisor:
             self._ensure_evaluator()
             self._see_off(list(range(self.plan.evaluator)))
         self.calls.settle()
+        if 0 < self._stats.dropped_in_a_row == self._stats.totals.counts.get("skipped") and not self._requested:
+            self._fail_for_dropped_updates()
 
     def _save_all(self) -> None:
         if self._pool.ever_launched(0):
@@ -201,12 +216,11 @@ class Supervisor:
     def _evaluate_last(self) -> None:
         pool, evaluator = self._pool, self.plan.evaluator
         if pool.ever_launched(0) and self._wants_evaluation():
+            recent = self._stats.recent_returns
+            self._setup.shared.training_return.array[:] = Score.of(recent) if recent else math.nan
             self._counters.phase = Phase.LAST_EVALUATION
             self._ensure_evaluator()
             self._await_evaluator()
-            if self.reason == "target" and self._wants_evaluation() and self._best.begin_second_round():
-                pool.launch(evaluator)
-                self._await_evaluator()
             self._save(last=True)  # so that a resume keeps the last evaluation's row
         self._counters.phase = Phase.OVER
         if evaluator in pool.alive():  # it has nothing left to report
@@ -220,7 +234,7 @@ class Supervisor:
     def _await_evaluator(self) -> None:
         """It keeps to its bound by itself, unless one step of its env takes too long."""
         pool, slot, counters, recorder = self._pool, self.plan.evaluator, self._counters, self._recorder
-        bound, before = last_evaluation_seconds(self._best.judge(), self._stats.seconds()), counters.total(PLAYED)
+        bound, before = last_evaluation_seconds(self.plan.run, self._stats.seconds()), counters.total(PLAYED)
         began = ready_at = self._clock.now()
 
         def tell() -> None:
@@ -253,7 +267,7 @@ class Supervisor:
                     self._pool.dismiss(slot)
 
     def _wants_evaluation(self) -> bool:
-        return self._best.evaluating and not self.error and self._requested != "interrupted"
+        return self._evaluating and not self.error and self._requested != "interrupted"
 
     def _attend(self) -> None:
         self.in_child = not self.plan.traits.interruptible
@@ -265,8 +279,7 @@ class Supervisor:
             self._handle(slot, message)
         if rows := self._stats.episode_rows(everything=False):
             self._recorder.log("episodes", rows)
-            if self._wants_evaluation():
-                self._best.note_episodes(self._counters.total(STEPS), [row["length"] for row in rows])
+        self._counters.seconds = self._stats.seconds()
         self._pool.watch()
         self.error = self.error or self._recorder.error
         if self._showing.due():
@@ -286,21 +299,27 @@ class Supervisor:
         match message:
             case Episode():
                 stats.add_episode(message)
-            case Metrics():
+            case MetricSums():
                 stats.add_metrics(message)
+                if stats.dropped_in_a_row >= _MOST_DROPPED:
+                    self._fail_for_dropped_updates()
             case Ready():
                 pool.ready(slot)
                 if slot < self.plan.workers:
                     stats.start_clock(message.time)
             case Evaluated():
-                if not message.earlier:  # a log's steps never fall
-                    self._recorder.log("evaluations", [stats.evaluation_row(message)])
-                if message.checkpoint:
-                    self._recorder.saver.best(message.checkpoint)
-                if note := self._best.enter(message):
-                    self._note(note)
-            case Note():
-                self._note(message.text)
+                self._recorder.log("evaluations", [stats.evaluation_row(message)])
+                if message.candidate:
+                    self._candidate = deserialise(message.candidate)
+                    self._recorder.saver.keep(CANDIDATE, message.candidate)
+                if message.capped:
+                    self._note(
+                        "An evaluation episode did not end and was cut short. "
+                        "Give the env a time limit, or raise eval_max_steps."
+                    )
+            case Chosen():
+                self._score, self._why_chosen = message.mean_return, message.note
+                self._recorder.saver.keep(BEST, message.checkpoint)
             case Called():
                 self.calls.answered(slot, message)
             case Finished():
@@ -308,6 +327,13 @@ class Supervisor:
             case Failed():
                 pool.finished(slot)
                 self._recover(slot, message)
+
+    def _fail_for_dropped_updates(self) -> None:
+        self.error = self.error or Error(
+            f"nothing is being learned: the last {self._stats.dropped_in_a_row:,} updates were all dropped, because "
+            "their loss or its gradient was not finite. Look for a division, logarithm or square root in your own "
+            "network or loss; otherwise lower learning_rate, and leave rewards and observations normalised."
+        )
 
     def _recover(self, slot: int, failure: Failed) -> None:
         # A signal may have reached the whole process group; and an evaluator that was sent home is no fault.
@@ -321,7 +347,7 @@ class Supervisor:
         if self._counters.phase > last_needed:
             self._note(f"{account}, while the run was ending.")
         elif slot == self.plan.evaluator and (self._pool.is_dismissed(slot) or self._pool.replace(slot, failure)):
-            self._best.evaluating = False
+            self._evaluating = False
             self._note(f"{account}. The run goes on without evaluations; faults.log has more.")
         elif slot != self.plan.evaluator and (error := self._pool.replace(slot, failure)):
             self.error = error
@@ -358,14 +384,14 @@ class Supervisor:
         for key in run.info_keys if stats.episodes > self._setup.training.get("episodes", 0) else ():
             if key not in stats.keys_seen:
                 self._note(f"The env never put {key!r} in its info, so that column is empty.")
+        if self._why_chosen:
+            self._note(self._why_chosen)
         if stale := stats.stale_gradients:
             self._note(f"{stale:,} gradients came too late and were dropped. If that is many, raise max_lag.")
         if skipped := stats.totals.sums.get("skipped"):
             self._note(f"{skipped:,.0f} updates were dropped, because their loss or its gradient was not finite.")
         patience = 1.0 if self._requested == "interrupted" else _CALLBACK_SECONDS
         self._recorder.finish_logs(patience)
-        if self._best.conclude(steps := self._counters.total(STEPS)):
-            self._recorder.saver.set_best_aside(steps)
         self._recorder.saver.close()
         self._show()
         progress = self.progress
@@ -375,7 +401,7 @@ class Supervisor:
         }
         summary |= {
             "stop_reason": reason,
-            "best_evaluation": self._best.score,
+            "best_evaluation": self._score,
             "stale_gradients": stale,
             "notes": self.notes,
         }

@@ -9,13 +9,13 @@ import torch
 
 from a3c.agents.base import Context
 from a3c.config.run import ACTIVITIES, Activity
-from a3c.data.actor import Actor
+from a3c.data.runner import EnvRunner
 from a3c.data.statistics import NormalizerUpdater
 from a3c.envs.opening import open_batch
 from a3c.hogwild.state import BEAT, EPISODES, STEPS, UPDATES, Counters, Phase, SharedState
 from a3c.runtime import process_state
 from a3c.runtime.calls import NO_CALLS, CallTaker, History
-from a3c.runtime.launcher import Episode, Metrics, Note, Outbox, Ready
+from a3c.runtime.launcher import Episode, MetricSums, Outbox, Ready
 from a3c.runtime.plan import Plan
 
 
@@ -41,13 +41,12 @@ class TrainingTask:
                 timestep = preprocessor.timestep(plan.rows)
                 envs = open_batch(plan.source, plan.kind, timestep, seeds, run, plan.traits.repeatable, reporter.beat)
                 held.callback(envs.close)
-                taker, rows = CallTaker(envs, calls, shared.mailbox, outbox), range(indices[0], indices[0] + plan.rows)
+                taker = CallTaker(envs, calls, shared.mailbox, outbox)
                 updater = NormalizerUpdater(
-                    preprocessor.normalizer, shared.moments, slot, rows, agent.config.gamma, reporter.note
+                    preprocessor.normalizer, shared.moments, slot, plan.rows, agent.config.gamma
                 )
-                held.callback(updater.report_outliers)
-                actor = Actor(envs, preprocessor, updater, reporter, agent.config, random, device, taker.attend)
-                self.loop = agent.worker_loop(context, model, actor)
+                runner = EnvRunner(envs, preprocessor, updater, reporter, agent.config, random, device, taker.attend)
+                self.loop = agent.worker_loop(context, model, runner)
             else:
                 self.loop = agent.learner_loop(context, model)
             self._held = held.pop_all()
@@ -66,7 +65,6 @@ class TrainingTask:
         self._held.close()
 
 
-_MOST_NOTES = 3
 _REPORT_SECONDS, _IDLE_SECONDS = 0.25, 0.002
 
 
@@ -75,9 +73,9 @@ class Reporter:
 
     def __init__(self, plan: Plan, slot: int, counters: Counters, outbox: Outbox) -> None:
         self._run, self._slot, self._counters, self._outbox = plan.run, slot, counters, outbox
-        self._may_sleep, self._notes = plan.traits.concurrent, 0
+        self._may_sleep = plan.traits.concurrent
         self._row = counters.row(slot).data  # a memoryview is quicker than an array, element by element
-        self._metrics = Metrics()
+        self._metrics = MetricSums()
         self._activity: Activity | None = None
         self.start_clock()
 
@@ -101,8 +99,10 @@ class Reporter:
             or (run.episodes is not None and counters.total(EPISODES) >= run.episodes)
         )
 
-    def schedule(self, floor: float) -> float:
-        return 1 - (1 - floor) * min(1, self._counters.total(STEPS) / self._run.schedule_steps)
+    def schedule(self, floor: float, start: float = 0) -> float:
+        counters = self._counters
+        progress = self._run.progress(counters.total(STEPS), counters.total(EPISODES), counters.seconds)
+        return 1 - (1 - floor) * (progress - start) / (1 - start) if progress > start else 1.0
 
     def enter(self, activity: Activity | None) -> None:
         """None stands for time that is not this worker's: another's turn, where they take turns."""
@@ -118,7 +118,7 @@ class Reporter:
         if self._slot < self._run.workers:
             self._metrics.seconds |= {"sampling": sum(spent.values()), "held_back": spent["waiting"]}
         self._outbox.send(self._metrics)
-        self._metrics = Metrics()
+        self._metrics = MetricSums()
         self.start_clock()
 
     def idle(self) -> None:
@@ -129,11 +129,6 @@ class Reporter:
 
     def beat(self) -> None:
         self._row[BEAT] += 1
-
-    def note(self, text: str) -> None:
-        self._notes += 1
-        if self._notes <= _MOST_NOTES:
-            self._outbox.send(Note(text))
 
     def stepped(self, count: int) -> None:
         self._row[STEPS] += count

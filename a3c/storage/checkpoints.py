@@ -15,15 +15,19 @@ import torch
 from a3c.errors import ConfigError
 from a3c.files import replacing, user_path
 from a3c.hogwild.arrays import SharedRings
+from a3c.storage.migrations import FORMAT, migrate
 
-FORMAT = 1
 Checkpoint = dict[str, Any]
 
 
 def serialise(checkpoint: Checkpoint) -> bytes:
     buffer = io.BytesIO()
-    torch.save({"a3c_checkpoint_format": FORMAT, **checkpoint}, buffer)
+    torch.save({**checkpoint, "a3c_checkpoint_format": FORMAT}, buffer)
     return buffer.getvalue()
+
+
+def deserialise(content: bytes) -> Checkpoint:
+    return torch.load(io.BytesIO(content), weights_only=True)
 
 
 def write(path: Path, content: bytes) -> None:
@@ -63,6 +67,7 @@ def read(path: Path) -> Checkpoint:
         raise ConfigError(f"{path} is no a3c checkpoint. Give a run folder, or a .pt file from one.")
     if version > FORMAT:
         raise ConfigError(f"{path} has format {version}, newer than this a3c's {FORMAT}. Upgrade a3c to open it.")
+    migrate(checkpoint, version)
     return checkpoint
 
 

@@ -17,9 +17,9 @@ import filelock
 from a3c.config.run import ALWAYS_SET
 from a3c.errors import ConfigError, Error
 from a3c.files import PARTIAL, replacing, shell_word, user_path, writing
+from a3c.storage.migrations import FORMAT, migrate
 
-FORMAT = 1
-BEST = "checkpoints/best.pt"
+BEST, CANDIDATE = "checkpoints/best.pt", "checkpoints/candidate.pt"
 _SECTIONS = {
     "env": ("name", "id", "kwargs", "atari"),
     "run": ALWAYS_SET,
@@ -37,7 +37,7 @@ class RunFolder:
     def _move_to(self, path: Path) -> None:
         self.path, self.checkpoints = path, path / "checkpoints"
         self.latest, self.best = self.checkpoints / "latest.pt", self.checkpoints / "best.pt"
-        self.replay = self.checkpoints / "replay.npz"
+        self.candidate, self.replay = path / CANDIDATE, self.checkpoints / "replay.npz"
         # The system drops this lock when its process dies, so a killed run never blocks its own resume.
         self._lock = filelock.FileLock(self.path / ".lock", thread_local=False)
 
@@ -120,11 +120,12 @@ class RunFolder:
         with replacing(self.path / name) as file:
             file.write(content)
 
-    def set_best_aside(self, steps: int) -> Path:
-        """It is kept, under a name that `load` does not look for."""
+    def set_best_aside(self, steps: int) -> None:
+        """If there is one, it is kept, under a name that `load` does not look for."""
         self._essentials.pop(BEST, None)
-        with writing(self.best):
-            return self.best.replace(self.checkpoints / f"best-until-{steps}.pt")
+        if self.best.exists():
+            with writing(self.best):
+                self.best.replace(self.checkpoints / f"best-until-{steps}.pt")
 
     def release(self) -> None:
         self._lock.release()
@@ -154,4 +155,5 @@ def checked_config(config: Any, path: Path) -> dict[str, Any]:
         for key in keys:
             if not isinstance(section, dict) or key not in section or (name != "env" and section[key] is None):
                 raise ConfigError(f"{path} has lost its {name}.{key}. Restore it; give changes to resume instead.")
+    migrate(config, version)
     return config

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from a3c.hogwild.state import STALE, SharedState
 from a3c.hogwild.store import BUFFERS, FROZEN
-from a3c.runtime.launcher import Episode, Message, Metrics, Ready
+from a3c.runtime.launcher import Episode, Message, MetricSums, Ready
 from a3c.runtime.plan import Plan
 
 
@@ -28,6 +28,7 @@ class WorkerUpdate(NamedTuple):
     counters: NDArray[Any]  # its own row
     pushes: list[Push]
     buffers: NDArray[Any] | None  # as its pushes left them
+    adapted: dict[str, float]  # what it has added to each adaptive number since its last update
     moments: NDArray[Any] | None  # its own, if they have changed
     rows: list[NDArray[Any]]  # for the replay
     messages: list[Message]
@@ -37,6 +38,7 @@ class ServerUpdate(NamedTuple):
     counters: NDArray[Any]
     version: int
     weights: dict[str, NDArray[Any]]  # some of `ParameterStore.arrays()`, or none
+    adaptive: dict[str, float]
     moments: NDArray[Any] | None  # everyone else's
     accept: bool  # whether the supervisor has room for messages
     mail: tuple[int, bytes] | None  # the mailbox, if it has changed
@@ -77,7 +79,8 @@ class ParameterServer:
         self._pushed = self._moments_changed = False
         mail = shared.mailbox.read() if shared.mailbox.number != self._mailed else None
         self._mailed = mail[0] if mail else self._mailed
-        return ServerUpdate(shared.counters.rows.copy(), version, weights, moments, accept, mail)
+        adaptive = shared.store.adaptive.state_dict()
+        return ServerUpdate(shared.counters.rows.copy(), version, weights, adaptive, moments, accept, mail)
 
     def enter(self, update: WorkerUpdate) -> list[Message]:
         """Returns the update's messages, with their times on this machine's clock."""
@@ -93,6 +96,8 @@ class ParameterServer:
                 shared.store.apply(push.part, push.learning_rate, torch.from_numpy(push.gradient.copy()))
         if fresh and update.buffers is not None:
             self._arrays[BUFFERS][:] = update.buffers
+        for name, change in update.adapted.items():
+            shared.store.adaptive.add(name, change)
         if update.moments is not None:
             shared.moments.write(self._slot, update.moments)
         for rows in update.rows:
@@ -105,7 +110,7 @@ class ParameterServer:
     def _adjusted(self, message: Message, shift: float) -> Message:
         if isinstance(message, Episode | Ready):
             return message._replace(time=message.time + shift)
-        if isinstance(message, Metrics) and "lag" in message.sums:
+        if isinstance(message, MetricSums) and "lag" in message.sums:
             message.sums["lag"] += self._lag_on_the_way
             self._lag_on_the_way = 0
         return message

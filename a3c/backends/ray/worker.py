@@ -10,6 +10,7 @@ import pickle
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from typing import Any, cast
 
 import numpy as np
@@ -19,6 +20,7 @@ from torch import Tensor, nn
 from a3c.backends.child import keep_freed_memory
 from a3c.backends.ray.server import Push, ServerUpdate, WorkerUpdate
 from a3c.backends.ray.user_files import UserFiles
+from a3c.hogwild.adaptive import Adaptive
 from a3c.hogwild.arrays import SharedRings
 from a3c.hogwild.moments import SharedMoments
 from a3c.hogwild.state import Counters, SharedState
@@ -28,12 +30,36 @@ from a3c.runtime.launcher import MOST_WAITING_MESSAGES, Failed, Finished, Messag
 from a3c.runtime.plan import Plan
 
 
+class RemoteAdaptive(Adaptive):
+    """The caller's numbers, plus this worker's additions that have not reached the caller yet."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lock, self._unsent = threading.Lock(), collections.defaultdict[str, float](float)
+
+    def add(self, name: str, change: float) -> None:
+        with self._lock:
+            super().add(name, change)
+            self._unsent[name] += change
+
+    def take(self) -> dict[str, float]:
+        with self._lock:
+            unsent = dict(self._unsent)
+            self._unsent.clear()
+        return unsent
+
+    def load_state_dict(self, state: Mapping[str, float]) -> None:
+        with self._lock:
+            super().load_state_dict({name: value + self._unsent.get(name, 0) for name, value in state.items()})
+
+
 class RemoteParameterStore(ParameterStore):
     """A push only queues its gradient, and a pull takes the newest weights that have arrived. So both overlap with
     collecting, and a pull waits only if more than one update is still on its way."""
 
     def __init__(self, model: Model, updated: threading.Event) -> None:
         super().__init__(model, model.parts, (0.0, 0.0), 1.0)  # Adam's settings are never used here
+        self.adaptive: RemoteAdaptive = RemoteAdaptive()
         self._parts, self._updated = model.parts, updated
         self._changed = threading.Condition()
         self._queued: list[Push] = []
@@ -93,7 +119,7 @@ class Replica:
         moments, counters = SharedMoments(plan.workers, np.zeros_like(own_moments)), Counters(plan.evaluator + 1)
         moments.write(slot, own_moments)  # a restarted worker carries on
         counters.row(slot)[:] = first.counters[slot]
-        self._count = own_moments[0].sum()
+        self._sent_moments = own_moments
         self.shared = SharedState(
             self.store, moments, counters, cast(SharedRings, self._rows) if plan.agent.replay else None
         )
@@ -106,12 +132,13 @@ class Replica:
             self.shared.moments.write(self._others, reply.moments)
         if reply.mail:
             self.shared.mailbox.post(*reply.mail)
+        self.store.adaptive.load_state_dict(reply.adaptive)
         self.store.receive(reply.version, reply.weights)
 
     def new_moments(self) -> NDArray[Any] | None:
         moments = self.shared.moments.read(self._slot)
-        before, self._count = self._count, moments[0].sum()
-        return None if before == self._count else moments
+        before, self._sent_moments = self._sent_moments, moments
+        return None if np.array_equal(before, moments) else moments
 
     def new_rows(self) -> list[NDArray[Any]]:
         waiting = self._rows.waiting
@@ -165,9 +192,9 @@ class RemoteWorker:
         messages = [self._waiting.popleft() for _ in range(len(self._waiting) if reply.accept else 0)]
         self._ready_sent = any(isinstance(message, Ready) for message in messages)
         counters = replica.shared.counters.row(self._slot).copy()
-        pushes, buffers = replica.store.take()
+        (pushes, buffers), adapted = replica.store.take(), replica.store.adaptive.take()
         return WorkerUpdate(
-            time.monotonic(), counters, pushes, buffers, replica.new_moments(), replica.new_rows(), messages
+            time.monotonic(), counters, pushes, buffers, adapted, replica.new_moments(), replica.new_rows(), messages
         )
 
     def send(self, message: Message) -> None:

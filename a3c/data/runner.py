@@ -23,8 +23,8 @@ class Monitor(Protocol):
     def stopping(self) -> bool:
         """Whether the run is over."""
 
-    def schedule(self, floor: float) -> float:
-        """A factor that falls in a line from 1, at step 0, to `floor`, at `schedule_steps`."""
+    def schedule(self, floor: float, start: float = 0) -> float:
+        """A factor that falls in a line from 1 to `floor` while the run's progress goes from `start` to 1."""
 
     def enter(self, activity: Activity) -> None:
         """Time counts towards `activity` from now on."""
@@ -81,10 +81,10 @@ class ColoredNoise:
         return np.fft.irfft(np.fft.rfft(self._random.standard_normal((*shape, _NOISE_LENGTH))) * self._filter)
 
 
-class Actor:
+class EnvRunner:
     """Draws actions, steps the envs with them, and feeds the normaliser with what comes back.
 
-    Where the envs are not in lock-step, `gather` says which rows act next.
+    A *row* is an env of the batch, or an agent where an env has several.
     """
 
     def __init__(
@@ -99,7 +99,7 @@ class Actor:
         between_steps: Callable[[], None],
     ) -> None:
         self.envs, self.preprocessor, self.monitor = envs, preprocessor, monitor
-        self.random, self.device, self.gamma = random, device, algorithm.gamma
+        self.random, self.device = random, device
         self._updater, self._rewards = updater, algorithm.rewards
         self._between_steps = between_steps
         self._noise = ColoredNoise(algorithm.noise_color, (envs.count, preprocessor.actions.reals), random)
@@ -107,11 +107,12 @@ class Actor:
         self.timestep: TimeStep = envs.timestep  # of those rows
         self.stepped: Any = slice(None)  # the rows that the last step moved
         self.ended: list[int] = []  # the rows whose episodes the last step ended
-        self.longest_episode, self.timed_out = 0, False  # so far; whether a time limit has ended any
         self.exchange_statistics()
 
-    def gather(self) -> NDArray[np.intp]:
-        """The rows that are ready, which may be none."""
+    def gather(self) -> Any:
+        """An index of the rows that act next, which may be none. `timestep` is then theirs."""
+        if self.envs.lockstep:
+            return slice(None)
         self.rows = self.envs.ready()
         self.timestep = self.envs.timestep.take(self.rows)
         return self.rows
@@ -150,20 +151,16 @@ class Actor:
         monitor.enter("acting")
         envs.check()
         monitor.stepped(count)
-        ended, moved = envs.terminated | envs.truncated, None
-        if not envs.lockstep:
-            self.stepped, moved = np.asarray(rows, np.intp), np.zeros(envs.count, bool)
-            moved[self.stepped] = True
-            ended &= moved
-        self.ended = ended.nonzero()[0].tolist()
+        ended = envs.terminated | envs.truncated
+        if envs.lockstep:
+            self.ended = ended.nonzero()[0].tolist()
+        else:
+            self.stepped = np.asarray(rows, np.intp)
+            self.ended = sorted(self.stepped[ended[self.stepped]].tolist())
         if count:
-            self._updater.stepped(envs.timestep.observation, envs.rewards, self.ended, moved)
+            self._updater.stepped(self.stepped, envs.rewards[self.stepped], self.ended)
         for env in envs.finished(self.ended):
-            total_reward, length, info = envs.episode(env)
-            monitor.episode(total_reward, length, info)
-            self.longest_episode = max(self.longest_episode, length)
-        if self.ended and not self.timed_out:
-            self.timed_out = bool(envs.truncated[self.ended].any())
+            monitor.episode(*envs.episode(env))
 
     def restart(self) -> None:
         """Begins a new episode where the last step ended one."""
@@ -178,4 +175,5 @@ class Actor:
         self._updater.exchange(self.envs.timestep.observation)
 
     def scaled(self, rewards: NDArray[Any]) -> NDArray[Any]:
-        return self.preprocessor.normalizer.scaled_rewards(rewards, self._rewards)
+        """A rollout's rewards, as the learner sees them."""
+        return self.preprocessor.normalizer.scaled_rewards(rewards.ravel(), self._rewards).reshape(rewards.shape)

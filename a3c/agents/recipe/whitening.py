@@ -5,8 +5,12 @@ each gradient. Dividing those out, with the two covariances that Shampoo keeps (
 rest be learned as fast. The statistics are each worker's own, and are rebuilt in a few updates after a restart.
 """
 
+import functools
+
 import torch
 from torch import Tensor, nn
+
+from a3c.agents.recipe.addition import Addition
 
 _WIDEST_INPUT, _WIDEST_OUTPUT = 1024, 128  # wider sides would cost more than they save
 _NARROWEST_OUTPUT = 9  # a head's few outputs are no features, and one direction of logits has no gradient
@@ -19,6 +23,17 @@ _WARM_UP, _SAMPLE_EVERY, _INVERT_EVERY, _LEAST_INVERT_EVERY = 10, 3, 100, 20
 # Features of a few inputs span few directions, and those turn between inversions: whitening alone would spend each
 # update beside them. So this much of the plain gradient stays, by norm. With convolutions that gained nothing.
 _PLAIN_SHARE = 0.3
+
+
+class Whitening(Addition):
+    setting = "whiten_gradients"
+
+    @functools.cached_property
+    def _whitener(self) -> "Whitener":
+        return Whitener(self.model, self.context.workers)
+
+    def gradients(self) -> None:
+        self._whitener.apply()
 
 
 class Whitener:

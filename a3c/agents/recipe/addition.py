@@ -1,0 +1,39 @@
+"""The base of every addition. It changes nothing; a subclass overrides the hooks that it needs."""
+
+from typing import ClassVar
+
+from torch import Tensor
+
+from a3c.agents.base import Context
+from a3c.config.algorithms import OnPolicy
+from a3c.data.rollout import Rollout
+from a3c.networks.spec import OnPolicyModel
+
+
+class Addition:
+    """Each worker has its own. What all workers share, and a checkpoint keeps, is in `store.adaptive`."""
+
+    setting: ClassVar[str]  # of the config; the addition is left out where that is 0 or False
+
+    def __init__(self, config: OnPolicy, model: OnPolicyModel, context: Context) -> None:
+        self.config, self.model, self.context, self.store = config, model, context, context.shared.store
+        self.metrics: dict[str, float] = {}  # for metrics.csv
+
+    def rewards(self, rollout: Rollout) -> Rollout:
+        """Once a rollout, before its advantages are estimated."""
+        return rollout
+
+    def advantages(self, rollout: Rollout) -> Rollout:
+        """Once a rollout, after they are."""
+        return rollout
+
+    def gradients(self) -> None:
+        """Once an update, between the backward pass and Adam. It may change the model's gradients in place."""
+
+    def learning_rates(self, rates: dict[str, float], kl: float | None) -> dict[str, float]:
+        """Once an update, for "actor" and "critic". `kl` is how far learning from the last rollout moved the policy."""
+        return rates
+
+    def penalized(self, loss: Tensor, outputs: Tensor, rollout: Rollout) -> Tensor:
+        """A built-in loss, with any penalty on the policy's `outputs` [T, B, ...]."""
+        return loss

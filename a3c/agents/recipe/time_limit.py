@@ -1,0 +1,28 @@
+"""A horizon no longer than the time limit: gamma <- min(gamma, 1 - truncations / steps), counted over the whole run.
+
+The value of an episode's final observation is used as a target (Pardo et al. 2018), but is never itself learned. With
+short episodes and a long horizon, all other values consist mostly of that guess, and can run away with it. Where a
+time limit of L steps ends every episode, the bound is 1 - 1 / L; where truncations are rare, it has no effect.
+"""
+
+from dataclasses import replace
+
+import torch
+
+from a3c.agents.recipe.addition import Addition
+from a3c.data.rollout import Rollout
+
+
+class TimeLimitHorizon(Addition):
+    setting = "adapt_horizon"
+
+    def rewards(self, rollout: Rollout) -> Rollout:
+        counts, gamma = self.store.adaptive, self.config.gamma
+        counts.add("truncations", int(rollout.truncated.sum()))
+        counts.add("steps", rollout.truncated.numel())
+        self.metrics["gamma"] = bound = max(0, min(gamma, 1 - counts["truncations"] / counts["steps"]))
+        if bound == gamma:
+            return rollout
+        values = rollout.bootstrap_values  # the loop will discount those at a time limit by the config's gamma
+        values = torch.where(rollout.truncated, values * (bound / gamma), values)
+        return replace(rollout, discounts=rollout.discounts.clamp(max=bound), bootstrap_values=values)

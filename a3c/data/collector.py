@@ -1,0 +1,179 @@
+"""Playing a batch of envs with the policy, and cutting what happens into rollouts."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from a3c.data.rollout import Rollout, observed
+from a3c.data.runner import EnvRunner
+from a3c.networks.custom import Unpacker
+from a3c.networks.numpy_policy import for_acting
+from a3c.networks.preprocessor import Features
+from a3c.networks.spec import OnPolicyModel
+
+Place = tuple[Any, Any]  # an index into buffers [T, columns, ...]: times and columns
+
+
+class _InStep:
+    """Where steps go if all B envs act at once: env b fills column b."""
+
+    def __init__(self, length: int, count: int) -> None:
+        self.columns, self.ready, self._length, self._time = count, False, length, 0
+
+    def place(self, envs: Any) -> Place:
+        return self._time, envs
+
+    def advance(self, envs: Any) -> Any:
+        """Returns whether each of these envs has now filled its column."""
+        self._time = (self._time + 1) % self._length
+        self.ready = self._time == 0
+        return np.bool_(self.ready)
+
+    def take(self) -> NDArray[np.intp] | None:
+        """The columns of the next rollout; None for all."""
+        self.ready = False
+        return None
+
+
+class _OwnPace:
+    """Where steps go otherwise: each env fills a column, then takes a free one. The first B full ones are a rollout.
+
+    So a rollout has no gaps, and a loss needs no mask. A column may span updates; it keeps the outputs that acted.
+    """
+
+    def __init__(self, length: int, count: int) -> None:
+        self.columns, self._length = 3 * count, length  # one for each env, and fewer than two rollouts of full ones
+        self._times, self._filling = np.zeros(count, np.intp), np.arange(count)
+        self._full, self._free = list[int](), list(range(count, 3 * count))
+
+    @property
+    def ready(self) -> bool:
+        return len(self._full) >= len(self._times)
+
+    def place(self, envs: Any) -> Place:
+        return self._times[envs], self._filling[envs]
+
+    def advance(self, envs: Any) -> Any:
+        self._times[envs] = (self._times[envs] + 1) % self._length
+        full = self._times[envs] == 0
+        if filled := self._filling[envs[full]].tolist():
+            self._full += filled
+            self._filling[envs[full]], self._free = self._free[: len(filled)], self._free[len(filled) :]
+        return full
+
+    def take(self) -> NDArray[np.intp]:
+        taken, self._full = self._full[: len(self._times)], self._full[len(self._times) :]
+        self._free += taken
+        return np.array(taken)
+
+
+class Collector:
+    """Its buffers serve one rollout after another. A user's worker gets copies, and the nested observations too."""
+
+    def __init__(
+        self, runner: EnvRunner, model: OnPolicyModel, length: int, gamma: float, unpacker: Unpacker | None
+    ) -> None:
+        """`unpacker` is given for a user's worker."""
+        self._runner, self._model, self._gamma, self._unpacker = runner, model, gamma, unpacker
+        self._acting, codec, count = for_acting(model), runner.preprocessor.actions, runner.envs.count
+        self._layout = _InStep(length, count) if runner.envs.lockstep else _OwnPace(length, count)
+        self._state = torch.zeros(count, model.state_size, device=runner.device)  # each env's memory, now
+        shape = length, self._layout.columns
+        self._states = np.zeros((*shape, model.state_size), np.float32)  # and before each step
+        self._features = runner.preprocessor.empty(*shape)
+        self._next_features = runner.preprocessor.empty(*shape) if unpacker else None
+        self._first, self._terminated, self._truncated = np.zeros((3, *shape), bool)
+        self._values, self._bootstrap = np.zeros((2, *shape), np.float32)
+        self._rewards, self._acting_gave_values = np.zeros(shape), False
+        self._masks = np.ones((*shape, codec.options), bool)
+        self._actions = np.zeros((*shape, codec.width), np.float32)
+        self._outputs = np.zeros((*shape, codec.options + 2 * codec.reals), np.float32)
+
+    @torch.no_grad()
+    def collect(self, choose: Callable[[Tensor], Tensor]) -> Rollout | None:
+        """The next rollout of the model as it is now; None if the run stops first."""
+        runner = self._runner
+        runner.monitor.enter("acting")
+        while not self._layout.ready:
+            if runner.monitor.stopping():
+                return None
+            envs = runner.gather()
+            runner.step(self._act(envs, choose) if len(runner.timestep.first) else self._actions[0, :0])
+            self._record(runner.stepped)
+            runner.restart()
+        runner.exchange_statistics()
+        return self._rollout(self._layout.take())
+
+    def _act(self, envs: Any, choose: Callable[[Tensor], Tensor]) -> NDArray[np.float32]:
+        runner, at = self._runner, self._layout.place(envs)
+        features, state = runner.preprocessor(runner.timestep), self._state[envs]
+        _write(self._features, at, features)
+        self._states[at], self._first[at] = state.cpu().numpy(), runner.timestep.first
+        outputs, values, self._state[envs] = self._acting.act(features.to(runner.device), state)
+        if values is not None:
+            self._values[at], self._acting_gave_values = values.cpu().numpy(), True
+        self._outputs[at], self._masks[at] = outputs.cpu().numpy(), runner.timestep.mask
+        self._actions[at] = actions = choose(outputs).cpu().numpy()
+        return actions
+
+    def _record(self, envs: Any) -> None:
+        """The outcome of the step that these envs have made."""
+        runner, batch, at = self._runner, self._runner.envs, self._layout.place(envs)
+        self._terminated[at] = terminated = (batch.terminated | batch.life_lost)[envs]
+        self._truncated[at] = truncated = batch.truncated[envs] & ~terminated
+        self._rewards[at], self._bootstrap[at] = batch.rewards[envs], 0
+        if self._next_features:
+            _write(self._next_features, at, runner.preprocessor(batch.timestep.take(envs)))
+        full = self._layout.advance(envs)
+        if (runner.ended or full.any()) and (cut_off := truncated | (full & ~terminated)).any():
+            rows = np.arange(batch.count)[envs][cut_off]
+            values = np.zeros(len(cut_off), np.float32)
+            following = runner.preprocessor(batch.timestep.take(rows)).to(runner.device)
+            values[cut_off] = self._acting.value(following, self._state[rows]).cpu().numpy()
+            self._bootstrap[at] = values
+        if runner.ended and self._model.state_size:
+            self._state[runner.ended] = 0
+
+    def _rollout(self, columns: NDArray[np.intp] | None) -> Rollout:
+        runner, model = self._runner, self._model
+
+        def taken(buffer: NDArray[Any]) -> NDArray[Any]:
+            return buffer.take(columns, 1) if columns is not None else buffer.copy() if self._unpacker else buffer
+
+        def tensor(buffer: Any) -> Tensor:
+            return torch.from_numpy(taken(np.asarray(buffer))).to(runner.device)
+
+        features, states = self._features.map(tensor), tensor(self._states)
+        features = features._replace(traces=states) if model.traces else features
+        seen: dict[str, Any] = {"_features": features}
+        if self._unpacker and self._next_features:
+            seen = observed(self._unpacker, features, self._next_features.map(tensor))
+        outputs, actions, truncated = tensor(self._outputs), tensor(self._actions), tensor(self._truncated)
+        masks = tensor(self._masks) if runner.envs.timestep.masked else None
+        if self._acting_gave_values:
+            values = tensor(self._values)
+        else:  # a critic of its own, without a recurrent core, values all steps at once
+            values = model.value(features.map(lambda each: each.flatten(0, 1)), states[0]).view(truncated.shape)
+        return Rollout(
+            **seen,
+            state=states[0],
+            first=tensor(self._first),
+            masks=masks,
+            actions=actions,
+            outputs=outputs,
+            log_probabilities=model.distribution.score(outputs, actions, masks)[0],
+            rewards=torch.from_numpy(runner.scaled(taken(self._rewards)).astype(np.float32)).to(runner.device),
+            discounts=self._gamma * (~(tensor(self._terminated) | truncated)).float(),
+            truncated=truncated,
+            values=values,
+            bootstrap_values=tensor(self._bootstrap),
+        )
+
+
+def _write(buffers: Features, at: Place, features: Features) -> None:
+    for buffer, values in zip((buffers.vector, *buffers.images), (features.vector, *features.images), strict=True):
+        buffer.numpy()[at] = values.numpy()

@@ -1,0 +1,28 @@
+"""Reading what earlier releases stored as if it were in today's format."""
+
+from typing import Any
+
+FORMAT = 2  # of run folders and of checkpoints
+
+_RETIRED = {"a3c": ("replays", "replay_size")}
+# Settings that a file of format 1 may lack, each with the value that gives the behaviour from before there was one.
+_ON_POLICY = {"adapt_horizon": False, "target_kl": 0.0, "novelty_coefficient": 0.0, "overshoot_coefficient": 0.0}
+_OFF_POLICY = {"adapt_warmup": False, "policy_delay": 1, "replay_recency": 0.0}
+_ADDED: dict[str, dict[str, Any]] = {
+    "a3c": {**_ON_POLICY, "pull_before_learning": False},
+    "ppo": _ON_POLICY,
+    "sac": {**_OFF_POLICY, "initial_temperature": 0.01},
+    "td3": _OFF_POLICY,
+}
+
+
+def migrate(stored: dict[str, Any], version: int) -> None:
+    """Brings a run's config, or a checkpoint, from format `version` to today's, in place."""
+    if version < 2:
+        algorithm = stored["model"]["algorithm"]
+        for name in _RETIRED.get(algorithm["name"], ()):
+            algorithm.pop(name, None)
+        for name, value in {"noise_color": 0.0, "plain": False, **_ADDED.get(algorithm["name"], {})}.items():
+            algorithm.setdefault(name, value)
+        if adaptive := stored.get("training", {}).get("adaptive"):
+            stored["training"]["adaptive"] = {"kl_slowdown": adaptive["braking"], "faded": adaptive["faded"]}
