@@ -31,17 +31,46 @@ def _median_and_band(
     panel.fill_between(x, curves.min(0), curves.max(0), color=color, alpha=0.2, lw=0, label=band_label)
 
 
-def _draw_suite() -> None:
-    with (measure.ROOT / "plots/suite.csv").open() as file:
-        runs: dict[tuple[str, str], dict[str, list[tuple[float, float]]]] = {}
+def _binned_curves(name: str) -> dict[tuple[str, str], list[NDArray[Any]]]:
+    """Each seed's steps and returns, by task and algorithm."""
+    runs: dict[tuple[str, str], dict[str, list[tuple[float, float]]]] = {}
+    with (measure.ROOT / f"plots/{name}.csv").open() as file:
         for row in csv.DictReader(file):
             points = runs.setdefault((row["task"], row["algorithm"]), {}).setdefault(row["seed"], [])
             points.append((float(row["step"]), float(row["return"])))
+    return {key: [np.array(points).T for points in seeds.values()] for key, seeds in runs.items()}
+
+
+def _smoothed_curves(name: str) -> list[NDArray[Any]]:
+    seeds, steps, returns = np.loadtxt(measure.ROOT / f"plots/{name}.csv", delimiter=",", skiprows=1, unpack=True)
+    return [
+        np.stack([steps[seeds == seed], trailing_mean(returns[seeds == seed], _WINDOW)]) for seed in np.unique(seeds)
+    ]
+
+
+def _draw_plain() -> None:
+    runs = _binned_curves("plain") | {("pong a3c", "default"): _smoothed_curves("pong")}
+    titles = {"cartpole a3c": "A3C on CartPole", "cartpole ppo": "PPO on CartPole", "pong a3c": "A3C on Pong"}
+    figure = Figure(figsize=(9, 3), layout="constrained")
+    for panel, (task, title) in zip(figure.subplots(1, 3), titles.items(), strict=True):
+        for name, color in (("default", "C0"), ("plain", "C1")):
+            seeds = runs[task, name]
+            x = np.linspace(max(steps[0] for steps, _ in seeds), max(steps[-1] for steps, _ in seeds), 200)
+            _median_and_band(panel, x, seeds, color, f"{name}, {len(seeds)} seed{'s' * (len(seeds) > 1)}")
+        panel.set_title(title, loc="left", fontsize=10)
+        panel.legend(loc="lower right", frameon=False, fontsize=8)
+        tidy(panel, "steps", bottom=True)
+    figure.supylabel("training return", fontsize=10)
+    figure.savefig(measure.ROOT / "plots/plain.png", dpi=110)
+
+
+def _draw_suite() -> None:
+    runs = _binned_curves("suite")
     figure = Figure(figsize=(9, 6.4), layout="constrained")
     panels = figure.subplots(3, 3).ravel()
     for number, (panel, (name, task)) in enumerate(zip(panels, TASKS.items(), strict=True)):
         for algorithm, color in (("a3c", "C0"), ("ppo", "C1")):
-            seeds = [np.array(points).T for points in runs[name, algorithm].values()]
+            seeds = runs[name, algorithm]
             x = np.linspace(max(steps[0] for steps, _ in seeds), min(steps[-1] for steps, _ in seeds), 100)
             _median_and_band(panel, x, seeds, color, algorithm.upper())
         panel.set_title(task.title, loc="left", fontsize=10)
@@ -52,11 +81,11 @@ def _draw_suite() -> None:
 
 
 def main() -> None:
+    _draw_plain()
     _draw_suite()
     for name, title in _TITLES.items():
-        seeds, steps, returns = np.loadtxt(measure.ROOT / f"plots/{name}.csv", delimiter=",", skiprows=1, unpack=True)
-        runs = [(steps[seeds == seed], trailing_mean(returns[seeds == seed], _WINDOW)) for seed in np.unique(seeds)]
-        x = np.linspace(steps.min(), steps.max(), 500)
+        runs = _smoothed_curves(name)
+        x = np.linspace(min(steps[0] for steps, _ in runs), max(steps[-1] for steps, _ in runs), 500)
         figure = Figure(figsize=(6.4, 4), layout="constrained")
         panel = figure.subplots()
         _median_and_band(panel, x, runs, "C0", f"median of {len(runs)} seeds", "worst to best")

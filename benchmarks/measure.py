@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 import a3c
@@ -86,6 +87,10 @@ def episodes(run_dir: str | os.PathLike[str]) -> list[dict[str, float]]:
         return [{name: float(value) for name, value in row.items()} for row in csv.DictReader(file)]
 
 
+def summary(run_dir: Path) -> dict[str, Any]:
+    return dict(json.loads((run_dir / "summary.json").read_text()))
+
+
 def evaluate_on_all_cores(run_dir: Path, episodes: int) -> float:
     """The mean return of the saved policy, reloaded in new processes, from the seeds 0, 1, 2 and so on."""
     count = min(usable_cores(), episodes)
@@ -107,6 +112,19 @@ def keep_curve(run_dir: Path, seed: int, path: Path) -> None:
     with path.open("a") as file:
         file.write("" if file.tell() else "seed,step,return\n")
         file.writelines(f"{seed},{row['step']:.0f},{row['return']:g}\n" for row in episodes(run_dir))
+
+
+def keep_binned_curve(run_dir: Path, key: list[Any], path: Path, points: int = 25) -> None:
+    """Adds the mean training return in each of a few equal stretches of a run, after its task, algorithm and seed."""
+    rows = np.array([(row["step"], row["return"]) for row in episodes(run_dir)])
+    stretches = np.minimum(rows[:, 0] * points // rows[-1, 0], points - 1)
+    with path.open("a", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        if not file.tell():
+            writer.writerow(["task", "algorithm", "seed", "step", "return"])
+        for stretch in np.unique(stretches):
+            step, mean = rows[stretches == stretch].mean(0)
+            writer.writerow([*key, f"{step:.0f}", f"{mean:.4g}"])
 
 
 def verdict(what: str, met: bool) -> bool:

@@ -1,10 +1,8 @@
 """The defaults of A3C and PPO on nine envs that come from factories, with only `steps` and `seed` given.
 
-Stable-Baselines3's PPO gets the whole-process seconds that our PPO took. A score is of 30 greedy episodes.
+Stable-Baselines3's PPO gets the whole-process seconds that our PPO took. A score is of 30 episodes.
 """
 
-import csv
-import json
 import statistics
 import sys
 import time
@@ -15,6 +13,7 @@ import numpy as np
 import tyro
 
 import a3c
+from a3c.runtime.selection import Score
 from benchmarks import measure
 from benchmarks import tasks as factories
 
@@ -38,7 +37,7 @@ TASKS = {
     "breakout": Task("MinAtar Breakout", 500_000, 0.5, {"ppo": 20, "a3c": 18}),
 }
 PEER = "sb3"
-_EPISODES, _WORST_SHARE, _POINTS = 30, 0.7, 25
+_EPISODES, _WORST_SHARE = 30, 0.7
 _MISSES_ALLOWED = {"ppo": 1, "a3c": 2}
 
 
@@ -47,9 +46,19 @@ def _ours(name: str, algorithm: str, seed: int, curves: Path | None) -> tuple[in
     folder, steps = Path(f"{name}-{algorithm}-{seed}").resolve(), TASKS[name].steps * (2 if algorithm == "a3c" else 1)
     seconds = measure.timed_task(name, algorithm, steps, seed, folder)
     if curves:
-        _keep_curve(folder, [name, algorithm, seed], steps, curves)
-    score = a3c.evaluate(folder, getattr(factories, name), _EPISODES).mean
-    return json.loads((folder / "summary.json").read_text())["steps"], seconds, score
+        measure.keep_binned_curve(folder, [name, algorithm, seed], curves)
+    return measure.summary(folder)["steps"], seconds, handed_and_last(folder, getattr(factories, name))
+
+
+def handed_and_last(folder: Path, env: Any) -> float:
+    """The score of the run's policy. Also prints its lead over the last weights, in the same episodes."""
+    policy, last = a3c.load(folder), a3c.load(folder, "latest")
+    returns = a3c.evaluate(policy, env, _EPISODES).returns
+    for way, greedy in (("greedy", True), ("sampled", False)):
+        lead = Score.of(np.subtract(returns, a3c.evaluate(last, env, _EPISODES, greedy=greedy).returns).tolist())
+        line = f"{folder.name} leads its last weights, {way}, by {lead.mean:.3g} +- {lead.standard_error:.2g}"
+        measure.verdict(line, lead.mean >= -2 * lead.standard_error)
+    return statistics.fmean(returns)
 
 
 def _theirs(name: str, seed: int, seconds: float) -> tuple[int, float, float]:
@@ -57,19 +66,6 @@ def _theirs(name: str, seed: int, seconds: float) -> tuple[int, float, float]:
     _, output = measure.timed("-m", "benchmarks.suite_peer", name, seed, deadline, _EPISODES, cwd=measure.ROOT)
     steps, score = output.split()[-2:]
     return int(steps), seconds, float(score)
-
-
-def _keep_curve(folder: Path, key: list[Any], steps: int, path: Path) -> None:
-    """The mean training return in each of a few equal stretches of the run."""
-    episodes = np.array([(row["step"], row["return"]) for row in measure.episodes(folder)])
-    stretches = np.minimum(episodes[:, 0] * _POINTS // steps, _POINTS - 1)
-    with path.open("a", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        if not file.tell():
-            writer.writerow(["task", "algorithm", "seed", "step", "return"])
-        for stretch in np.unique(stretches):
-            step, mean = episodes[stretches == stretch].mean(0)
-            writer.writerow([*key, f"{step:.0f}", f"{mean:.4g}"])
 
 
 def _meets(task: Task, algorithm: str, scores: list[float]) -> bool:
@@ -104,7 +100,7 @@ def report(scores: dict[str, dict[str, list[float]]]) -> bool:
 def main(
     tasks: tuple[str, ...] = tuple(TASKS),
     algorithms: tuple[str, ...] = ("ppo", "a3c"),
-    seeds: tuple[int, ...] = (905, 906, 907),
+    seeds: tuple[int, ...] = (3401, 3402, 3403),
     peer_seeds: int = 3,
     curves: Path | None = None,
 ) -> None:

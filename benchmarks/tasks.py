@@ -7,8 +7,16 @@ import gymnasium as gym
 Env = gym.Env[Any, Any]
 
 
+def cartpole() -> Env:
+    return gym.make("CartPole-v1")
+
+
 def lunar_lander() -> Env:
     return gym.make("LunarLander-v3")
+
+
+def lunar_lander_continuous() -> Env:
+    return gym.make("LunarLanderContinuous-v3")
 
 
 def hopper() -> Env:
@@ -45,10 +53,3 @@ def breakout() -> Env:
     from minatar.gym import BaseEnv
 
     return gym.wrappers.TimeLimit(BaseEnv("breakout", use_minimal_action_set=True), 2500)
-
-
-def identity(kind: str = "") -> Env:
-    """Stable-Baselines3's task of size 4; `kind` is "", "MultiDiscrete" or "MultiBinary"."""
-    from stable_baselines3.common import envs
-
-    return getattr(envs, f"IdentityEnv{kind}")(4)

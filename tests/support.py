@@ -23,16 +23,6 @@ from a3c.runtime.worker import TrainingTask
 ROOT = Path(__file__).parents[1]
 QUICK = {"seed": 1, "workers": 1, "eval_every": None, "quiet": True}
 
-# A3C as in its paper: a rollout's gradient depends on that rollout alone.
-PLAIN = {
-    "normalize_advantages": False,
-    "whiten_gradients": False,
-    "pull_before_learning": False,
-    "adapt_horizon": False,
-    "novelty_coefficient": 0,
-    "barrier_coefficient": 0,
-}
-
 
 def light(name):
     """An algorithm by name, with few updates if it is one whose updates would take most of a test's time."""
@@ -138,7 +128,7 @@ def bare_learner(env, algorithm, **settings):
         setup, outbox = worker.setup, SimpleNamespace(send=id, full=False)
         learner = TrainingTask(setup.plan, 1, 0, setup.shared, outbox).loop
         drawn = setup.shared.replay.sample(algorithm.batch_size, np.random.default_rng(0))
-        batch = learner._transitions.batch(drawn, 0.9, "raw", torch.device("cpu"))
+        (batch,) = learner._transitions.minibatches(drawn, algorithm.batch_size, 0.9, "raw", torch.device("cpu"))
         yield SimpleNamespace(loop=learner, batch=batch)
 
 
@@ -158,3 +148,7 @@ def spy_on_gradients(worker):
 
 def collect(loop):
     return loop.collector.collect(loop.worker.choose)
+
+
+def learn(loop, rollout):
+    loop.learn(loop.recipe.advantages(loop.with_advantages(rollout)))

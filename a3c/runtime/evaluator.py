@@ -45,7 +45,7 @@ class Evaluator(Observer):
     def __init__(
         self, plan: Plan, life: int, candidate: Checkpoint | None, trained: float, shared: SharedState, outbox: Outbox
     ) -> None:
-        """`trained` is the seconds of training that lie behind the run, and `candidate` its highest-scoring snapshot."""
+        """`trained` is the seconds of training that lie behind the run, and `candidate` its top-scoring snapshot."""
         run = plan.run
         self._plan, self._candidate, self._shared, self._outbox = plan, candidate, shared, outbox
         self._row = shared.counters.row(plan.evaluator).data

@@ -2,12 +2,14 @@ import copy
 
 import pytest
 import torch
-from fakes import Clock, Spaces
+from fakes import Clock, Dial, Spaces
 from gymnasium.spaces import Box, Discrete, Tuple
-from support import PLAIN, all_finite, bare_worker, checkpoint, collect, column, spy_on_gradients, train_inline
+from support import all_finite, bare_worker, checkpoint, collect, column, learn, spy_on_gradients, train_inline
 from torch import nn
 
 import a3c
+from a3c.agents.recipe import ADDITIONS
+from a3c.config.algorithms import ALGORITHMS
 from a3c.networks.distributions import with_log_std
 from envs.memory import Memory
 
@@ -15,12 +17,12 @@ SHARED = a3c.Network(separate_critic=False)
 
 
 def test_the_same_rollout_gives_the_same_gradient_every_time():
-    with bare_worker(Clock, a3c.A3C(learning_rate=0, **PLAIN), network=SHARED) as worker:
+    with bare_worker(Clock, a3c.A3C(learning_rate=0, plain=True), network=SHARED) as worker:
         seen = spy_on_gradients(worker)
         worker.loop.store.pull(worker.loop.model)
         rollout = collect(worker.loop)
         for _ in range(3):
-            worker.loop.learn(rollout)
+            learn(worker.loop, rollout)
     assert seen[0]["actor.heads.policy.weight"].any()
     torch.testing.assert_close(seen[1:], [seen[0]] * 2, rtol=0, atol=0)
 
@@ -67,8 +69,8 @@ def unrolled_gradients(model, rollout, states, config, next_inputs):
 @pytest.mark.parametrize("core", ["lstm", "gru"])
 @pytest.mark.parametrize("lengths", [[1], [19], [20], [21], [40], [1, 19, 20, 21, 40], [7, 19, 40]])
 def test_recurrent_gradients_equal_a_step_by_step_reference(core, lengths):
-    config = a3c.A3C(rollout_length=20, entropy_floor=1, learning_rate=0.01, **PLAIN)
-    network = a3c.Network(core=core, hidden_size=16, separate_critic=False)
+    config = a3c.A3C(rollout_length=20, learning_rate=0.01, plain=True)
+    network = a3c.Network(core=core, hidden_size=16)
     with bare_worker(
         lambda index: Clock(lengths[index]), config, network=network, envs_per_worker=len(lengths)
     ) as worker:
@@ -76,9 +78,10 @@ def test_recurrent_gradients_equal_a_step_by_step_reference(core, lengths):
         for _ in range(2):
             loop.store.pull(loop.model)
             rollout = collect(loop)
-            next_inputs = loop.collector._features.vector[-1]
+            runner = loop.collector._runner
+            next_inputs = runner.preprocessor(runner.timestep).vector
             expected = unrolled_gradients(loop.model, rollout, states, loop.config, next_inputs)
-            loop.learn(rollout)
+            learn(loop, rollout)
             torch.testing.assert_close(seen[-1], expected, atol=1e-5, rtol=1e-3)
 
 
@@ -90,7 +93,7 @@ def test_a_rollout_keeps_the_weights_that_it_started_with():
                     shared.mul_(0.5)
                 return super().step(action)
 
-        config = a3c.A3C(learning_rate=0, rollout_length=8, **PLAIN)
+        config = a3c.A3C(learning_rate=0, rollout_length=8, plain=True)
         with bare_worker(Meddler, config, envs_per_worker=1, network=SHARED) as worker:
             optimizer = worker.loop.store._optimizers["actor"]
             shared, seen, used = optimizer._weights, spy_on_gradients(worker), []
@@ -150,20 +153,20 @@ def test_extreme_logits_stay_finite():
         loop.model.actor.heads["policy"].bias.data[:] = torch.tensor([1000.0, -1000.0])
         rollout = collect(loop)
         rollout.actions[0] = 1  # the action that it would never take
-        loop.learn(rollout)
+        learn(loop, rollout)
         assert all_finite(seen[0]) and loop.store.version == 1
         assert all_finite(loop.store.optimizer_state())
 
 
 def test_a_pull_before_learning_gives_the_weighted_gradient_at_the_newest_weights():
-    config = a3c.A3C(**PLAIN | {"pull_before_learning": True}, value_coefficient=0, entropy_coefficient=0)
+    config = a3c.A3C(plain=True, pull_before_learning=True, value_coefficient=0, entropy_coefficient=0)
     with bare_worker(Clock, config, network=SHARED) as worker:
         loop, seen = worker.loop, spy_on_gradients(worker)
         loop.store.pull(loop.model)
         rollout, newest = collect(loop), copy.deepcopy(loop.model)
         loop.store._optimizers["actor"]._weights.add_(torch.randn(loop.store.arrays()["actor"].shape) / 9)
         loop.store.pull(newest)
-        loop.learn(rollout)
+        learn(loop, rollout)
         logits = newest.unroll(rollout._features, rollout.state, rollout.first)[0]
         now, then = (each.softmax(-1).gather(-1, rollout.actions.long())[..., 0] for each in (logits, rollout.outputs))
         assert (now < 0.9 * then).any() and (now > 1.1 * then).any()
@@ -178,3 +181,23 @@ def test_a_spread_at_its_clamp_can_come_back_but_goes_no_further(log_std):
     spread = torch.full((2,), log_std, requires_grad=True)
     with_log_std(torch.zeros(1, 2), spread)[0, 2:].backward(torch.tensor([log_std, -log_std]))
     assert spread.grad.tolist() == [log_std, 0]
+
+
+@pytest.mark.parametrize("algorithm", ["a3c", "ppo"])
+def test_plain_has_no_addition_and_each_can_be_turned_on_singly(algorithm):
+    def additions(**settings):
+        with bare_worker(Clock, algorithm, plain=True, **settings) as worker:
+            worker.turn()
+            return [type(each) for each in worker.loop.recipe.additions]
+
+    assert additions() == []
+    for addition in ADDITIONS:
+        if addition.setting in ALGORITHMS[algorithm].names():
+            on = 0.1 if addition.setting.endswith(("coefficient", "kl")) else True
+            assert additions(**{addition.setting: on}) == [addition]
+
+
+@pytest.mark.parametrize("algorithm", ["sac", "td3"])
+def test_plain_off_policy_algorithms_learn(algorithm):
+    result = train_inline(Dial, algorithm, plain=True, hidden_size=32, batch_size=32, warmup_steps=100, steps=700)
+    assert a3c.evaluate(result.policy).mean > 3

@@ -16,7 +16,7 @@ from torch.distributions import Categorical, Normal, TanhTransform, TransformedD
 
 import a3c
 from a3c.agents.losses import clipped_policy_loss, squashed_gaussian
-from a3c.data.actor import ColoredNoise
+from a3c.data.runner import ColoredNoise
 from a3c.networks.actor_q import affine
 
 

@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
 from fakes import Dial
@@ -43,7 +42,7 @@ def test_each_epoch_uses_every_step_once(core):
     with bare_worker(Dial, config, network=a3c.Network(core=core), envs_per_worker=3) as worker:
         rollout = collect(worker.loop)
         numbered = replace(rollout, rewards=torch.arange(15).view(5, 3), state=rollout.state + torch.arange(3)[:, None])
-        pieces = list(worker.loop.agent.minibatches(numbered, np.random.default_rng(0)))
+        pieces = list(worker.loop.minibatches(numbered))
     assert sorted(torch.cat([piece.rewards.flatten() for piece in pieces]).tolist()) == list(range(15))
     assert all((piece.rewards[..., None] % 3 == piece.state).all() for piece in pieces)
 

@@ -10,11 +10,13 @@ from support import bare_worker, column, train_inline
 
 import a3c
 from a3c.agents.warmup import Warmup
+from a3c.hogwild.adaptive import Adaptive
 from a3c.hogwild.state import Counters
 
 
 def warmup_at(faded=0, **counts):
-    store = SimpleNamespace(adaptive=np.array((faded,), [("faded", float)]))
+    store = SimpleNamespace(adaptive=Adaptive())
+    store.adaptive.add("faded", faded)
     return Warmup(SimpleNamespace(store=store, counters=Counters(1, **counts)))
 
 

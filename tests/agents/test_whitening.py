@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from a3c.agents.whitening import Whitener
+from a3c.agents.recipe.whitening import Whitener
 
 
 def inverse_root(products, damping):

@@ -8,7 +8,6 @@ from support import bare_worker, collect
 from torch import nn
 
 import a3c
-from a3c.agents.losses import vtrace_advantages
 
 
 @given(st.integers(1, 12), st.integers(1, 4), st.floats(0, 1), st.floats(0, 1), st.integers(0, 1000))
@@ -24,20 +23,6 @@ def test_advantages_equal_the_papers_sum(length, envs, gamma, gae_lambda, seed):
             weight = weight * gae_lambda * discounts[time]
     found = a3c.generalized_advantages(rewards[:-1], discounts, values[:-1], values[-1], gae_lambda)
     torch.testing.assert_close(found, expected)
-
-
-@given(st.integers(1, 12), st.floats(0, 1), st.floats(0, 1), st.integers(0, 1000))
-def test_vtrace_equals_the_papers_sum(length, gamma, gae_lambda, seed):
-    generator = torch.Generator().manual_seed(seed)
-    rewards, values, weights, ends = torch.rand(4, length + 1, generator=generator, dtype=torch.float64)
-    discounts = gamma * (ends[:-1] > 0.2).double()
-    errors = weights[:-1] * (rewards[:-1] + discounts * values[1:] - values[:-1])
-    traces = gae_lambda * discounts * weights[:-1]
-    expected = [
-        sum(traces[start:time].prod() * errors[time] for time in range(start, length)) for start in range(length)
-    ]
-    found = vtrace_advantages(rewards[:-1], discounts, values[:-1], values[-1], gae_lambda, weights[:-1])
-    torch.testing.assert_close(found, torch.stack(expected))
 
 
 def test_shapes_that_would_broadcast_are_refused():

@@ -2,77 +2,73 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from fakes import Clock, Dial, Glitching
-from gymnasium.spaces import Box
 from hypothesis import given
 from hypothesis import strategies as st
-from support import checkpoint, light, train_inline
+from support import bare_worker, collect, train_inline
 
 import a3c
-from a3c.config.algorithms import ALGORITHMS
-from a3c.data.statistics import ScreenedMoments
+from a3c.data.statistics import RecentMoments
 from a3c.hogwild.moments import moments_of
 
-both_fields = pytest.mark.parametrize(("field", "value"), [("reward", 1e6), ("observation", 1e9)])
+both_fields = pytest.mark.parametrize(("field", "value"), [("reward", 1e8), ("reward", -1e8), ("observation", 1e8)])
 
 
 @pytest.mark.slow
 @both_fields
-def test_cartpole_is_learned_despite_one_outlier_which_does_not_meet_the_target_either(field, value):
-    env = lambda index: Glitching(gym.make("CartPole-v1"), index, field, value)  # noqa: E731
-    result = train_inline(env, "ppo", steps=40_000, target_return=150)
+@pytest.mark.parametrize(("algorithm", "at"), [("a3c", 1000), ("ppo", 30)])
+def test_cartpole_is_learned_despite_one_glitch_which_does_not_meet_the_target_either(algorithm, at, field, value):
+    env = lambda index: Glitching(gym.make("CartPole-v1"), index, field, value, at)  # noqa: E731
+    result = train_inline(env, algorithm, steps=80_000, target_return=200)
     assert result.stop_reason == "target" and result.steps > 5000 and a3c.evaluate(result.policy, episodes=3).mean > 150
 
 
+@pytest.mark.slow
 @both_fields
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_an_outlier_is_named_and_kept_out_of_the_statistics(algorithm, field, value):
-    result = train_inline(
-        lambda index: Glitching(Dial(7), index, field, -value), light(algorithm), steps=520, envs_per_worker=2
-    )
-    assert [note for note in result.notes if "step 30 of env 0" in note and field in note and f"{-value:g}" in note]
-    assert max(float(each["peak"].max()) for each in checkpoint(result.run_dir)["normalizer"].values()) < 20
+def test_sac_learns_despite_one_glitch(field, value):
+    env = lambda index: Glitching(Dial(7), index, field, value)  # noqa: E731
+    result = train_inline(env, "sac", learners=1, hidden_size=32, updates_per_step=0.25, steps=3000)
+    assert a3c.evaluate(result.policy, Dial(7)).mean > 5
 
 
-@given(
-    st.integers(0, 999),
-    st.booleans(),
-    st.sampled_from([1, 7, 64]),
-    st.lists(st.integers(0, 199), max_size=3, unique=True),
-    st.sampled_from([1e-6, 1, 1e6]),
-)
-def test_the_moments_are_those_of_all_but_the_outliers_wherever_those_come(seed, centred, batch, places, scale):
-    samples = scale * (np.random.default_rng(seed).normal(size=(200, 2)) + 1000 * centred)
-    samples[places, 0] = -1e5 * scale
-    moments, counted = ScreenedMoments(np.zeros((4, 2)), centred), np.ones(samples.shape, bool)
-    for start in range(0, 200, batch):
+def recent_moments(samples, batch):
+    moments = RecentMoments(np.zeros((4, samples.shape[1])))
+    for start in range(0, len(samples), batch):
+        if moments.block_is_full:
+            moments.begin_block()
         moments.add(samples[start : start + batch])
-    counted[places, 0] = False
-    np.testing.assert_allclose(moments.moments(), moments_of(samples, counted), rtol=1e-6, atol=1e-9 * scale)
-    assert sorted(number for number, _, _ in moments.outliers(0)) == sorted(places) and not moments.outliers(0)
+    return moments.moments()
 
 
-def test_a_first_sparse_reward_counts_and_a_large_one_that_recurs_is_part_of_the_task():
-    sparse, jackpots = ScreenedMoments(np.zeros((4, 1)), False), ScreenedMoments(np.zeros((4, 1)), False)
-    sparse.add(np.float64([[0]] * 50 + [[1e9]]))
-    assert sparse.moments()[3] == 1e9 and not sparse.outliers(0)
-    peaks = []
-    for _ in range(5):
-        jackpots.add(np.float64([[-0.1]] * 50 + [[100]]))
-        peaks.append(jackpots.moments()[3, 0])
-    assert peaks == [0.1] * 4 + [100] and jackpots.moments()[0] == 255
+@given(st.integers(0, 999), st.sampled_from([7, 64]), st.sampled_from([1e-6, 1, 1e6]))
+def test_until_something_is_forgotten_the_moments_are_those_of_all_samples(seed, batch, scale):
+    samples = scale * np.random.default_rng(seed).normal(size=(1000, 2))
+    np.testing.assert_allclose(recent_moments(samples, batch), moments_of(samples), rtol=1e-6, atol=1e-9 * scale)
 
 
-def test_an_outlier_in_a_picture_of_floats_is_kept_out_too():
-    class Camera(Clock):
-        def __init__(self, index):
-            super().__init__(99, index)
-            self.observation_space = Box(0, 1, (16, 16))
+@given(st.integers(0, 2999))
+def test_one_glitch_does_not_set_the_scale_wherever_it_comes(place):
+    samples = np.random.default_rng(0).normal(size=(3000, 1))
+    samples[place] = 1e8
+    assert recent_moments(samples, 64)[2, 0] == pytest.approx(1, abs=0.1)
 
-        def observe(self):
-            return self.np_random.random((16, 16), np.float32) * (1e9 if (self.index, self.total) == (0, 0) else 1)
 
-    result = train_inline(Camera, steps=130)
-    assert checkpoint(result.run_dir)["normalizer"]["observation"]["peak"].max() <= 1 and "env 0" in result.notes[0]
+def test_a_first_sparse_reward_counts_and_so_does_a_large_one_that_recurs():
+    sparse, jackpots = np.zeros((2000, 1)), np.full((2000, 1), -0.1)
+    sparse[1500], jackpots[[700, 1500]] = 1e9, 1000
+    assert (recent_moments(sparse, 64)[3, 0], recent_moments(jackpots, 64)[3, 0]) == (1e9, 1000)
+
+
+@pytest.mark.parametrize("rewards", ["scale", "raw"])
+def test_rewards_are_scaled_and_never_rewritten(rewards):
+    with bare_worker(lambda index: Glitching(Paying(), index, "reward", 1e6, at=40), rewards=rewards) as worker:
+        collect(worker.loop)
+        seen = collect(worker.loop).rewards
+    assert seen.max() / seen.min() == pytest.approx(1e6)
+
+
+class Paying(Clock):
+    def reward(self, action):
+        return 1.0
 
 
 def test_the_statistics_cover_what_is_acted_on_and_not_what_ends_an_episode():
@@ -86,10 +82,3 @@ def test_the_statistics_cover_what_is_acted_on_and_not_what_ends_an_episode():
             return np.zeros(2, np.float32), float(action == self.context), True, False, {}
 
     assert a3c.evaluate(train_inline(Bandit, steps=4000).policy, episodes=50).mean > 0.9
-
-
-def test_an_outlier_that_ends_an_episode_is_named_too():
-    assert (
-        "step 30 of env 0"
-        in train_inline(lambda index: Glitching(Clock(), index, "observation", 1e9), steps=520).notes[0]
-    )

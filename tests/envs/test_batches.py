@@ -26,7 +26,7 @@ def test_a_batch_of_atari_games_equals_the_same_games_one_by_one(monkeypatch):
         with bare_worker("ALE/Breakout-v5", a3c.A3C(rollout_length=120), env_threads=threads, **settings) as worker:
             worker.loop.store.pull(worker.loop.model)
             rollout = collect(worker.loop)
-            assert isinstance(worker.loop.collector._actor.envs, AtariBatch) != threads
+            assert isinstance(worker.loop.collector._runner.envs, AtariBatch) != threads
         games = [(each.total_reward, each.length, each.info) for each in worker.messages if isinstance(each, Episode)]
         return games, (rollout._features.images, rollout.first, rollout.rewards, rollout.discounts)
 

@@ -10,7 +10,7 @@ import torch
 from fakes import Clock, Dial, Script, Spaces
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Tuple
 from gymnasium.vector import AutoresetMode
-from support import PLAIN, bare_worker, collect, column, contents, light, read_json, train_inline, train_spawned
+from support import bare_worker, collect, column, contents, light, read_json, train_inline, train_spawned
 
 import a3c
 from a3c.cli import main
@@ -38,7 +38,7 @@ def segments(env, core, rollouts, **settings):
     """Each column of some rollouts, by its first observation; and the episodes."""
     network, config = (
         a3c.Network(core=core, normalize_observations=False),
-        a3c.A3C(rollout_length=4, rewards="raw", **PLAIN),
+        a3c.A3C(rollout_length=4, plain=True),
     )
     settings |= {"network": network, "envs_per_worker": 3, "worker": Reading, "info_keys": ["began", "time"]}
     fields = ["observations", "next_observations", "first", "outputs", "rewards", "discounts", "truncated", "values"]

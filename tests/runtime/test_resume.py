@@ -185,9 +185,17 @@ def test_runs_of_every_released_format_still_open_act_and_resume(saved):
     observation = policy.make_env().reset(seed=0)[0]
     assert policy.value(observation) == pytest.approx(expected["value"], rel=1e-3, abs=1e-4)
     assert policy.act(observation)[0] == pytest.approx(expected["action"], rel=1e-3, abs=1e-4)
+    best, state = a3c.load("run"), None
+    observation = (env := best.make_env()).reset(seed=0)[0]
+    for expected_action in expected.get("best_actions", ()):
+        action, state = best.act(observation, state)
+        assert action == pytest.approx(expected_action, rel=1e-3, abs=1e-4)
+        observation = env.step(action)[0]
     earlier = rows("run")
     assert resume("run", steps=checkpoint("run")["steps"] + 300).updates > read_json(saved, "summary")["updates"]
     assert rows("run")[: len(earlier)] == earlier
+    config = read_json("run", "config")
+    assert config["format"] == 2 and "replays" not in config["model"]["algorithm"]
 
 
 def test_env_kwargs_come_back_as_they_were_or_are_asked_for_again():
