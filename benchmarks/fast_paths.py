@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import math
 import statistics
 import sys
 import time
@@ -66,7 +65,7 @@ _SAC = a3c.SAC(learners=1, updates_per_step=10_000)
 CASES = {
     "acting in NumPy": Case(_POLE, "a3c", _patched("data.collector.for_acting", lambda model: model)),
     "history features from acting": Case(_POLE, "a3c", _patched("data.collector.Collector._rollout", _without_history)),
-    "rollouts without copies": Case(_PONG, "a3c", worker=Copying),
+    "rollouts without copies": Case(_POLE, "a3c", worker=Copying),
     "one pass for weights and loss": Case(
         tasks.breakout, "a3c", _patched("agents.recipe.newest_weights.NewestWeights.advantages", _without_the_pass)
     ),
@@ -80,7 +79,6 @@ CASES = {
     "eight batches at once": Case(
         tasks.half_cheetah, _SAC, _patched("agents.numpy_learners._NumpyLearner.batches_at_once", 1)
     ),
-    "large products in NumPy": Case(_POLE, _SAC, _patched("networks.actor_q._LEAST_WORK", math.inf)),
 }
 
 
@@ -120,9 +118,7 @@ def main() -> None:
     keep_freed_memory()
     with measure.scratch():
         gains = {name: _gain(case) for name, case in CASES.items()}
-    results = [
-        measure.verdict(f"{name}: {gain:.2f} times", gain >= _LEAST_GAIN) for name, gain in gains.items()
-    ]
+    results = [measure.verdict(f"{name}: {gain:.2f} times", gain >= _LEAST_GAIN) for name, gain in gains.items()]
     sys.exit(not all(results))
 
 

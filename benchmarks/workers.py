@@ -18,9 +18,7 @@ def main(algorithms: tuple[str, ...] = ("a3c", "ppo"), seeds: tuple[int, ...] = 
         for algorithm, (env, target) in ((each, case) for each in algorithms for case in _TARGETS):
             settings: dict[str, Any] = {"target_return": target, "steps": 400_000, "eval_every": None, "quiet": True}
             steps = {
-                n: statistics.median(
-                    a3c.train(env, algorithm, workers=n, seed=s, **settings).steps for s in seeds
-                )
+                n: statistics.median(a3c.train(env, algorithm, workers=n, seed=s, **settings).steps for s in seeds)
                 for n in (2, 4, 8)
             }
             line = f"{algorithm}, {env.__name__}, steps to {target} by workers: {steps} (at most 1.5 times two's)"

@@ -32,7 +32,8 @@ class A3CLoop(OnPolicyLoop):
         rollout = self.recipe.rewards(self.worker.prepare(rollout))
         rollout = self.recipe.advantages(self.with_advantages(rollout))
         self.learn(rollout)
-        self.kl = self.measure_kl(rollout)
+        if self.kl_is_due():  # for the logs, and for the recipe
+            self.kl = self.measure_kl(rollout)
 
     def with_advantages(self, rollout: Rollout) -> Rollout:
         # A time limit is no end of the task, so the value of the final observation stands in for what would follow.

@@ -18,7 +18,7 @@ from a3c.networks.custom import CustomActorCritic, Unpacker
 from a3c.networks.spec import OnPolicyModel
 
 Config = TypeVar("Config", bound=OnPolicy)
-_KL_STATES = 32
+_KL_STATES, _UPDATES_A_KL = 32, 8
 
 
 class OnPolicyLoop:
@@ -36,16 +36,21 @@ class OnPolicyLoop:
         self.collector = Collector(runner, model, self.config.rollout_length, self.config.gamma, unpacker)
         self.scheduled_rates = functools.partial(context.learning_rates, self.config)
         self.acted_at = 0  # the version of the weights that played the present rollout
-        self.kl: float | None = None  # as measured after the last one
+        self.kl: float | None = None  # as last measured
+        self._measured_at = -_UPDATES_A_KL
 
     def turn(self) -> None:
         raise NotImplementedError
+
+    def kl_is_due(self) -> bool:
+        """It costs a forward pass and changes slowly, so it is measured once in a few updates."""
+        return self.store.version >= self._measured_at + _UPDATES_A_KL
 
     @torch.no_grad()
     def measure_kl(self, rollout: Rollout) -> float:
         """KL(the policy that played `rollout`, the shared policy now). Its first few steps are enough to tell."""
         self.store.pull(self.model)
-        steps = slice(-(-_KL_STATES // len(rollout.state)))
+        self._measured_at, steps = self.store.version, slice(-(-_KL_STATES // len(rollout.state)))
         outputs = self.model.unroll(rollout._features.at(steps), rollout.state, rollout.first[steps])[0]
         masks = None if rollout.masks is None else rollout.masks[steps]
         return self.model.distribution.divergence(rollout.outputs[steps], outputs, masks).mean().item()

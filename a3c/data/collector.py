@@ -28,10 +28,10 @@ class _InStep:
         return self._time, envs
 
     def advance(self, envs: Any) -> Any:
-        """Returns whether each of these envs has now filled its column."""
+        """Returns whether each of these envs has now filled its column, or one flag for all."""
         self._time = (self._time + 1) % self._length
         self.ready = self._time == 0
-        return np.bool_(self.ready)
+        return self.ready
 
     def take(self) -> NDArray[np.intp] | None:
         """The columns of the next rollout; None for all."""
@@ -80,12 +80,13 @@ class Collector:
         """`unpacker` is given for a user's worker."""
         self._runner, self._model, self._gamma, self._unpacker = runner, model, gamma, unpacker
         self._acting, codec, count = for_acting(model), runner.preprocessor.actions, runner.envs.count
+        self._on_cpu = runner.device.type == "cpu"
         self._layout = _InStep(length, count) if runner.envs.lockstep else _OwnPace(length, count)
-        self._state = torch.zeros(count, model.state_size, device=runner.device)  # each env's memory, now
+        self._state = np.zeros((count, model.state_size), np.float32)  # each env's memory, now
         shape = length, self._layout.columns
         self._states = np.zeros((*shape, model.state_size), np.float32)  # and before each step
-        self._features = runner.preprocessor.empty(*shape)
-        self._next_features = runner.preprocessor.empty(*shape) if unpacker else None
+        self._features = _arrays(runner.preprocessor.empty(*shape))
+        self._next_features = _arrays(runner.preprocessor.empty(*shape)) if unpacker else []
         self._first, self._terminated, self._truncated = np.zeros((3, *shape), bool)
         self._values, self._bootstrap = np.zeros((2, *shape), np.float32)
         self._rewards, self._acting_gave_values = np.zeros(shape), False
@@ -112,28 +113,32 @@ class Collector:
         runner, at = self._runner, self._layout.place(envs)
         features, state = runner.preprocessor(runner.timestep), self._state[envs]
         _write(self._features, at, features)
-        self._states[at], self._first[at] = state.cpu().numpy(), runner.timestep.first
-        outputs, values, self._state[envs] = self._acting.act(features.to(runner.device), state)
+        self._states[at], self._first[at] = state, runner.timestep.first
+        outputs, values, next_state = self._acting.act(features.to(runner.device), self._tensor(state))
         if values is not None:
-            self._values[at], self._acting_gave_values = values.cpu().numpy(), True
-        self._outputs[at], self._masks[at] = outputs.cpu().numpy(), runner.timestep.mask
-        self._actions[at] = actions = choose(outputs).cpu().numpy()
+            self._values[at], self._acting_gave_values = _array(values), True
+        self._state[envs], self._outputs[at] = _array(next_state), _array(outputs)
+        if runner.timestep.masked:
+            self._masks[at] = runner.timestep.mask
+        self._actions[at] = actions = _array(choose(outputs))
         return actions
+
+    def _tensor(self, array: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(array) if self._on_cpu else torch.from_numpy(array).to(self._runner.device)
 
     def _record(self, envs: Any) -> None:
         """The outcome of the step that these envs have made."""
         runner, batch, at = self._runner, self._runner.envs, self._layout.place(envs)
         self._terminated[at] = terminated = (batch.terminated | batch.life_lost)[envs]
-        self._truncated[at] = truncated = batch.truncated[envs] & ~terminated
-        self._rewards[at], self._bootstrap[at] = batch.rewards[envs], 0
+        self._truncated[at], self._rewards[at], self._bootstrap[at] = batch.truncated[envs], batch.rewards[envs], 0
         if self._next_features:
             _write(self._next_features, at, runner.preprocessor(batch.timestep.take(envs)))
         full = self._layout.advance(envs)
-        if (runner.ended or full.any()) and (cut_off := truncated | (full & ~terminated)).any():
+        if (runner.ended or full is not False) and (cut_off := (batch.truncated[envs] | full) & ~terminated).any():
             rows = np.arange(batch.count)[envs][cut_off]
             values = np.zeros(len(cut_off), np.float32)
             following = runner.preprocessor(batch.timestep.take(rows)).to(runner.device)
-            values[cut_off] = self._acting.value(following, self._state[rows]).cpu().numpy()
+            values[cut_off] = _array(self._acting.value(following, self._tensor(self._state[rows])))
             self._bootstrap[at] = values
         if runner.ended and self._model.state_size:
             self._state[runner.ended] = 0
@@ -144,15 +149,19 @@ class Collector:
         def taken(buffer: NDArray[Any]) -> NDArray[Any]:
             return buffer.take(columns, 1) if columns is not None else buffer.copy() if self._unpacker else buffer
 
-        def tensor(buffer: Any) -> Tensor:
-            return torch.from_numpy(taken(np.asarray(buffer))).to(runner.device)
+        def tensor(buffer: NDArray[Any]) -> Tensor:
+            return self._tensor(taken(buffer))
 
-        features, states = self._features.map(tensor), tensor(self._states)
+        def inputs(buffers: list[NDArray[Any]]) -> Features:
+            return Features(tensor(buffers[0]), tuple(map(tensor, buffers[1:])))
+
+        features, states = inputs(self._features), tensor(self._states)
         features = features._replace(traces=states) if model.traces else features
         seen: dict[str, Any] = {"_features": features}
-        if self._unpacker and self._next_features:
-            seen = observed(self._unpacker, features, self._next_features.map(tensor))
-        outputs, actions, truncated = tensor(self._outputs), tensor(self._actions), tensor(self._truncated)
+        if self._unpacker:
+            seen = observed(self._unpacker, features, inputs(self._next_features))
+        outputs, actions, terminated = tensor(self._outputs), tensor(self._actions), tensor(self._terminated)
+        truncated = tensor(self._truncated) & ~terminated
         masks = tensor(self._masks) if runner.envs.timestep.masked else None
         if self._acting_gave_values:
             values = tensor(self._values)
@@ -166,14 +175,23 @@ class Collector:
             actions=actions,
             outputs=outputs,
             log_probabilities=model.distribution.score(outputs, actions, masks)[0],
-            rewards=torch.from_numpy(runner.scaled(taken(self._rewards)).astype(np.float32)).to(runner.device),
-            discounts=self._gamma * (~(tensor(self._terminated) | truncated)).float(),
+            rewards=self._tensor(runner.scaled(taken(self._rewards)).astype(np.float32)),
+            discounts=self._gamma * (~(terminated | truncated)).float(),
             truncated=truncated,
             values=values,
             bootstrap_values=tensor(self._bootstrap),
         )
 
 
-def _write(buffers: Features, at: Place, features: Features) -> None:
-    for buffer, values in zip((buffers.vector, *buffers.images), (features.vector, *features.images), strict=True):
-        buffer.numpy()[at] = values.numpy()
+def _array(tensor: Tensor) -> NDArray[Any]:
+    return tensor.numpy() if tensor.is_cpu else tensor.cpu().numpy()
+
+
+def _arrays(features: Features) -> list[NDArray[Any]]:
+    return [each.numpy() for each in (features.vector, *features.images)]
+
+
+def _write(buffers: list[NDArray[Any]], at: Place, features: Features) -> None:
+    buffers[0][at] = features.vector.numpy()
+    for number, image in enumerate(features.images, 1):
+        buffers[number][at] = image.numpy()

@@ -87,7 +87,7 @@ class ObservationPart:
     def fault(self, batch: NDArray[Any]) -> tuple[int, str] | None:
         """The first row of `batch` that holds an impossible value, and what is wrong with it."""
         if not self._whole_numbers:
-            if float(np.abs(batch).max(initial=0)) < LARGEST:
+            if float(np.maximum.reduce(np.abs(batch), None, initial=0)) < LARGEST:
                 return None
             wrong, rule = ~(np.abs(batch.astype(np.float64)) < LARGEST), "finite numbers"
         elif self.image or not (wrong := (batch < self._low) | (batch > self._high)).any():

@@ -3,9 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -47,7 +45,7 @@ class TwinCritic(nn.Module):
         for number, (weight, bias) in enumerate(self.layers):
             if frozen:
                 weight, bias = weight.detach()[:twins], bias.detach()[:twins]
-            hidden = affine(self._activation(hidden) if number else hidden, weight, bias)
+            hidden = torch.baddbmm(bias, self._activation(hidden) if number else hidden, weight)
         return hidden
 
 
@@ -130,34 +128,3 @@ class ActorQ(nn.Module):
         for choice, count in enumerate(self.counts):
             index = index * count + actions[:, choice]
         return values.gather(-1, index.long().expand(2, -1)[..., None]).squeeze(-1)
-
-
-_LEAST_WORK = 2**22  # multiplications; below it, a Python autograd function costs more than it saves
-
-
-def affine(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """[K, N, inputs] @ [K, inputs, outputs] + [K, 1, outputs]."""
-    if inputs.is_cpu and inputs.shape[1] * weight.numel() >= _LEAST_WORK:
-        return _Affine.apply(inputs, weight, bias)
-    return torch.baddbmm(bias, inputs, weight)
-
-
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    with np.errstate(all="ignore"):  # what is not finite is dropped at the push
-        return torch.from_numpy(np.matmul(left.detach().numpy(), right.detach().numpy()))
-
-
-class _Affine(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        ctx.save_for_backward(inputs, weight)
-        return _product(inputs, weight).add_(bias)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (inputs, weight), wanted = ctx.saved_tensors, ctx.needs_input_grad
-        return (
-            _product(gradient, weight.mT) if wanted[0] else None,
-            _product(inputs.mT, gradient) if wanted[1] else None,
-            gradient.sum(1, keepdim=True) if wanted[2] else None,
-        )

@@ -22,6 +22,7 @@ from a3c.networks.traces import Traces
 
 Array = NDArray[Any]
 Layer = Callable[[Array], Array]
+_ZERO = np.zeros((), np.float32)  # NumPy is slower to take a number
 Model = TypeVar("Model", bound=nn.Module)
 
 
@@ -162,7 +163,8 @@ def _layer(module: nn.Module) -> Layer:
         return np.tanh if isinstance(module, nn.Tanh) else _relu
     weight, bias = _array(module.weight), 0 if module.bias is None else _array(module.bias)
     if isinstance(module, nn.Linear):
-        return lambda values: np.dot(values, weight.T) + bias
+        transposed = weight.T
+        return lambda values: values.dot(transposed) + bias
     assert isinstance(module, nn.LayerNorm)
     averaging, eps = np.full((len(weight), 1), 1 / len(weight), np.float32), module.eps
 
@@ -176,7 +178,7 @@ def _layer(module: nn.Module) -> Layer:
 def _recalling(encoder: VectorEncoder) -> Callable[[Array, Array], Array]:
     assert encoder.recall is not None
     first, rest, recall = _layer(encoder.layers[0]), _layer(encoder.layers[1:]), _array(encoder.recall.weight)
-    return lambda vector, traces: rest(first(vector) + np.dot(traces, recall.T))
+    return lambda vector, traces: rest(first(vector) + traces.dot(recall.T))
 
 
 def _traces(traces: Traces) -> Callable[[Array, Array], Array]:
@@ -184,7 +186,7 @@ def _traces(traces: Traces) -> Callable[[Array, Array], Array]:
 
     def step(vector: Array, state: Array) -> Array:
         slots = state.reshape(len(state), len(keep), -1)
-        after = write.take(slots[:, 0, -1] == 0, 0) * (np.dot(vector, projection) + constant)[:, None]
+        after = write.take(slots[:, 0, -1] == 0, 0) * (vector.dot(projection) + constant)[:, None]
         after += keep @ slots
         return after.reshape(state.shape)
 
@@ -223,7 +225,7 @@ def _sigmoid(values: Array) -> Array:
 
 
 def _relu(values: Array) -> Array:
-    return np.maximum(values, 0)
+    return np.maximum(values, _ZERO)
 
 
 def _array(parameter: Any) -> Array:

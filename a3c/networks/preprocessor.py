@@ -66,18 +66,18 @@ class Preprocessor:
         return TimeStep.blank(self.parts, self.actions, count, previous=self.copies == 2)
 
     def empty(self, *leading: int) -> Features:
-        images = tuple(torch.zeros(*leading, *shape) for shape in self.image_shapes)
-        return Features(torch.zeros(*leading, self.width), images)
+        shapes = (self.width,), *self.image_shapes
+        vector, *images = [torch.from_numpy(np.zeros((*leading, *shape), np.float32)) for shape in shapes]
+        return Features(vector, tuple(images))
 
     def __call__(self, timestep: TimeStep) -> Features:
         """The inputs [N, ...] for `timestep`."""
         first = timestep.first
-        inputs = self.empty(len(first))
-        vector, images = inputs.vector.numpy(), iter(inputs.images)
+        vector, images = np.empty((len(first), self.width), np.float32), []
         for index, present in enumerate(timestep.observation):
             previous = timestep.previous_observation[index] if self.copies == 2 else None
             if index not in self.spans:
-                self._image(index, present, previous, first, next(images))
+                images.append(torch.from_numpy(self._image(index, present, previous, first)))
                 continue
             columns = vector[:, self.spans[index]]
             size = columns.shape[1] // self.copies
@@ -91,7 +91,7 @@ class Preprocessor:
             vector[:, -1] = _clip(timestep.previous_reward / self.normalizer.reward_size, VECTOR_CLIP)
         if self.width > self.observation_width:
             vector[first, self.observation_width :] = 0
-        return inputs
+        return Features(torch.from_numpy(vector), tuple(images))
 
     def _vector(self, index: int, values: NDArray[Any], out: NDArray[np.float32]) -> None:
         if index in self._offsets:
@@ -103,10 +103,9 @@ class Preprocessor:
         else:
             out[:] = values
 
-    def _image(
-        self, index: int, present: NDArray[Any], previous: NDArray[Any] | None, first: NDArray[Any], out: Tensor
-    ) -> None:
-        pixels, target = present.astype(np.float32), out.numpy()
+    def _image(self, index: int, present: NDArray[Any], previous: NDArray[Any] | None, first: NDArray[Any]) -> Any:
+        pixels = present.astype(np.float32)
+        target = np.empty((*pixels.shape[:-1], pixels.shape[-1] * self.copies), np.float32)
         if previous is None:
             np.subtract(pixels, self.normalizer.shifts[index], out=target)
         else:
@@ -124,6 +123,7 @@ class Preprocessor:
         target *= self.normalizer.gains[index]
         if index in self.normalizer.columns:
             target.clip(-IMAGE_CLIP, IMAGE_CLIP, out=target)
+        return target
 
 
 def _clip(values: NDArray[Any], limit: float) -> NDArray[Any]:

@@ -17,7 +17,6 @@ from torch.distributions import Categorical, Normal, TanhTransform, TransformedD
 import a3c
 from a3c.agents.losses import clipped_policy_loss, squashed_gaussian
 from a3c.data.runner import ColoredNoise
-from a3c.networks.actor_q import affine
 
 
 @given(st.integers(0, 999), st.sampled_from([0.1, 0.2, 0.5]))
@@ -144,13 +143,3 @@ def test_colored_noise_is_standard_normal_with_the_right_spectrum(color):
     assert draws[[0, 500]].std(1) == pytest.approx([1, 1], abs=0.05)
     power = (np.abs(np.fft.rfft(draws, axis=0)) ** 2).mean(1)
     assert np.log(power[4] / power[256]) / np.log(64) == pytest.approx(color, abs=0.05)
-
-
-@pytest.mark.parametrize("frozen", [False, True])
-def test_large_products_equal_torchs_own_gradients_included(frozen):
-    inputs, weight, bias = torch.randn(256, 96), torch.randn(2, 96, 128), torch.randn(2, 1, 128)
-    leaves = [tensor.requires_grad_() for tensor in ((inputs,) if frozen else (inputs, weight, bias))]
-    fast, slow = affine(inputs.expand(2, -1, -1), weight, bias), inputs @ weight + bias
-    assert "Affine" in fast.grad_fn.name()
-    ours, theirs = ((each, *torch.autograd.grad(each.sin().sum(), leaves)) for each in (fast, slow))
-    torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=5e-3)

@@ -23,6 +23,7 @@ _WARM_UP, _SAMPLE_EVERY, _INVERT_EVERY, _LEAST_INVERT_EVERY = 10, 3, 100, 20
 # Features of a few inputs span few directions, and those turn between inversions: whitening alone would spend each
 # update beside them. So this much of the plain gradient stays, by norm. With convolutions that gained nothing.
 _PLAIN_SHARE = 0.3
+_norm = torch.linalg.vector_norm
 
 
 class Whitening(Addition):
@@ -73,7 +74,7 @@ class Whitener:
                 whitened = outputs.root @ whitened
             if whitened is not gradient:
                 if self._keeps_plain:
-                    whitened.addcmul_(gradient, whitened.norm() / (gradient.norm() + 1e-20), value=_PLAIN_SHARE)
+                    whitened.addcmul_(gradient, _norm(whitened) / (_norm(gradient) + 1e-20), value=_PLAIN_SHARE)
                 view.copy_(whitened.view_as(view))
 
 
