@@ -203,7 +203,12 @@ class ResumedRun(Request):
 
 def _configs(algorithm: Algorithm, settings: dict[str, Any]) -> tuple[Run, Algorithm]:
     """Sorts `train`'s keywords into the run, its network and the algorithm. A keyword overrides a config's field."""
-    check_names(settings, [*Run.names(), *Network.names(), *algorithm.names()], f"train, with {algorithm.name},")
+    valid = [*Run.names(), *Network.names(), *algorithm.names()]
+    for name in settings.keys() - valid:
+        if owners := [repr(other) for other, config in ALGORITHMS.items() if name in config.names()]:
+            remedy = f"Drop it, or use the algorithm {' or '.join(owners)}."
+            raise ConfigError(f"{type(algorithm).__name__} has no setting {name!r}. {remedy}")
+    check_names(settings, valid, "train")
 
     def among(names: list[str]) -> dict[str, Any]:
         return {name: settings[name] for name in names if name in settings}

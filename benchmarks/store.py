@@ -30,7 +30,7 @@ class Echo:
     def exchange(self, reply: ServerUpdate) -> WorkerUpdate:
         version = reply.version
         pushes = [Push(part, 1e-6, gradient, version, version) for part, gradient in self._gradients.items()]
-        return WorkerUpdate(time.monotonic(), reply.counters[0], pushes, None, None, [], [])
+        return WorkerUpdate(time.monotonic(), reply.counters[0], pushes, None, {}, None, [], [])
 
 
 def _serve(server: ParameterServer, actor: Any, until: float) -> None:

@@ -10,6 +10,7 @@ from fakes import Clock
 from support import ROOT, column, train_inline
 
 import a3c
+from a3c.agents.a3c import A3CLoop
 from a3c.agents.on_policy import OnPolicyAgent
 from a3c.agents.worker import Worker
 from a3c.config.algorithms import ALGORITHMS, OnPolicy
@@ -56,7 +57,7 @@ def test_a_new_algorithm_is_a_config_and_one_file(monkeypatch):
             return loss, {"own": 7}
 
     class REINFORCEAgent(OnPolicyAgent):
-        worker, metrics = ReinforceWorker, ("own",)
+        loop, worker, metrics = A3CLoop, ReinforceWorker, ("own",)
 
     monkeypatch.setitem(ALGORITHMS, "reinforce", Reinforce)
     monkeypatch.setitem(sys.modules, "a3c.agents.reinforce", types.SimpleNamespace(REINFORCEAgent=REINFORCEAgent))

@@ -106,3 +106,15 @@ def test_an_encoder_of_ones_own_is_exported_or_refused_with_the_cause(name, stat
         feed = {"observation": np.float32([1, 0, 3]), "state": np.float32([0])}
         action = onnxruntime.InferenceSession("policy.onnx").run(None, feed)[0]
         np.testing.assert_allclose(action, result.policy.act([1, 0, 3])[0], rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_a_policy_that_samples_is_exported_sampling_unless_told_otherwise():
+    policy = train_inline(lambda: Spaces(actions=Tuple([Discrete(3), Box(-9, 9, (1,))])), steps=1).policy
+    policy.greedy = False
+    for greedy, distinct in ((None, (3, 100)), (True, (1, 1))):
+        a3c.export(policy, "policy.onnx", greedy=greedy)
+        session = onnxruntime.InferenceSession("policy.onnx")
+        given = {"observation": np.array(0), "state": np.zeros(session.get_inputs()[1].shape, np.float32)}
+        choices, reals, _ = zip(*(session.run(None, given) for _ in range(200)), strict=True)
+        assert (len(np.unique(choices)), min(100, len(np.unique(reals)))) == distinct

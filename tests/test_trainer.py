@@ -79,7 +79,7 @@ def test_the_run_folder_holds_what_the_manual_says():
         assert summary[name] == getattr(result, name)
     assert result.mean_return == pytest.approx(np.mean(column(folder, "return")[-20:]))
     config = read_json(folder, "config")
-    assert config["format"] == checkpoint(folder, "best")["a3c_checkpoint_format"] == 1
+    assert config["format"] == checkpoint(folder, "best")["a3c_checkpoint_format"] == 2
     assert None not in config["model"]["algorithm"].values()
     assert (folder / "curve.png").read_bytes().startswith(b"\x89PNG")
 
@@ -88,7 +88,7 @@ def test_the_run_folder_holds_what_the_manual_says():
     ("mistake", "message"),
     [
         (lambda: a3c.train("CartPole-v1", worker=2), "Did you mean 'workers'"),
-        (lambda: a3c.train("CartPole-v1", gamma=0.9), r"a3c.A3C\(gamma="),
+        (lambda: a3c.train("CartPole-v1", epochs=2), "use the algorithm 'ppo'"),
         (lambda: a3c.train("Cartpole-v1"), "Did you mean 'CartPole-v1'"),
         (lambda: a3c.train("LunarLander-v2"), "Did you mean 'LunarLander-v3'"),
         (lambda: a3c.train("Pong-v5"), "Did you mean '(ALE/Pong-v5|Pong-v4)'"),
@@ -110,3 +110,10 @@ def test_a_mistake_gets_one_clear_message(mistake, message, tmp_path):
     with pytest.raises(a3c.ConfigError, match=message):
         mistake()
     assert not list(tmp_path.iterdir())
+
+
+def test_flat_settings_reach_the_algorithm_and_the_network_and_override_a_config():
+    config, network = a3c.PPO(gamma=0.9, epochs=3), a3c.Network(layers=1)
+    folder = train_inline("CartPole-v1", config, network=network, epochs=2, hidden_size=24, steps=1).run_dir
+    algorithm, network = (read_json(folder, "config")["model"][part] for part in ("algorithm", "network"))
+    assert (algorithm["gamma"], algorithm["epochs"], network["layers"], network["hidden_size"]) == (0.9, 2, 1, 24)

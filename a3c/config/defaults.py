@@ -325,17 +325,13 @@ def _scaled(values: Values, given: Values, workers: int, fresh_pulls: bool, vect
     if workers >= 4 * _FEW_WORKERS:
         length = max(length // 2, values.get("least_rollout_length", 1))
     scaled = {"learning_rate": rate, "envs_per_worker": envs, "rollout_length": length}
-    envs = given.get("envs_per_worker", envs)
+    envs = int(given.get("envs_per_worker") or envs)
     if vector and envs >= _WIDE:  # fresh steps are cheap there, so PPO also reuses them less
         scaled["rollout_length"] = length = max(length // 4, length * _WIDE // (2 * envs))
         steps = envs * given.get("rollout_length", length)
         return scaled | {"epochs": 2, "minibatches": max(2, steps // _WIDE_MINIBATCH)}
-    if (
-        envs * given.get("rollout_length", length) < values["envs_per_worker"] * values["rollout_length"]
-        and workers > _FEW_WORKERS
-    ):
-        scaled["minibatches"] = 1
-    return scaled
+    shrunk = envs * given.get("rollout_length", length) < values["envs_per_worker"] * values["rollout_length"]
+    return scaled | ({"minibatches": 1} if shrunk and workers > _FEW_WORKERS else {})
 
 
 def _implied(given: Values) -> Values:

@@ -5,7 +5,7 @@ more for fetching them than for its arithmetic. NumPy's are short. The tests hol
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -43,8 +43,14 @@ class NumpyPolicy:
     def __reduce__(self) -> tuple[Any, ...]:
         return NumpyPolicy, (self._model,)
 
+    def empty_maps(self, *leading: int) -> dict[nn.Module, tuple[Tensor, ...]]:
+        """Room for `Features.maps`. A separate critic gets none: it does not always act."""
+        stacks = [module for module in self._model.actor.modules() if isinstance(module, ConvolutionStack)]
+        return {stack: tuple(torch.zeros(*leading, *shape) for shape in stack.shapes[1:]) for stack in stacks}
+
     @np.errstate(all="ignore")  # as torch does; what is not finite is dropped at the push
     def act(self, inputs: Features, state: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
+        """It also fills `inputs.maps`."""
         self._follow_weights()
         size, values, before = self._model.actor.state_size, None, state.numpy()
         features, after = self._actor.step(inputs, before[:, :size] if size else before)
@@ -94,7 +100,10 @@ class _Tower:
         """`state` is the core's, or else the traces."""
         if self._recalling:
             return self._recalling(inputs.vector.numpy(), state), state
-        branches = [stack(image.numpy()) for stack, image in zip(self._stacks, inputs.images, strict=True)]
+        branches = [
+            stack(image.numpy(), inputs.maps.get(stack.module))
+            for stack, image in zip(self._stacks, inputs.images, strict=True)
+        ]
         if self._vector:
             branches.append(self._vector(inputs.vector.numpy()))
         features = _relu(sum(branches[1:], branches[0])) if self._pictured else branches[0]
@@ -106,13 +115,13 @@ class _Tower:
 
 class _Stack:
     def __init__(self, stack: ConvolutionStack) -> None:
-        self._shapes, self._linear, self._norm = stack.shapes, _layer(stack.linear), _layer(stack.norm)
+        self.module, self._linear, self._norm = stack, _layer(stack.linear), _layer(stack.norm)
         self._layers = [_Convolution(*pair) for pair in zip(stack.layers, stack.shapes, strict=False)]
 
-    def __call__(self, maps: Array) -> Array:
+    def __call__(self, maps: Array, kept: Sequence[Tensor] | None) -> Array:
         for index, convolution in enumerate(self._layers):
-            shape = (len(maps), *self._shapes[index + 1])
-            maps = convolution(maps, np.empty(shape, np.float32))
+            shape = (len(maps), *self.module.shapes[index + 1])
+            maps = convolution(maps, kept[index].numpy() if kept else np.empty(shape, np.float32))
         return self._norm(self._linear(maps.reshape(len(maps), -1)))
 
 

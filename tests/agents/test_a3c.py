@@ -97,6 +97,7 @@ def test_a_rollout_keeps_the_weights_that_it_started_with():
         with bare_worker(Meddler, config, envs_per_worker=1, network=SHARED) as worker:
             optimizer = worker.loop.store._optimizers["actor"]
             shared, seen, used = optimizer._weights, spy_on_gradients(worker), []
+            worker.loop.kl_is_due = lambda: False  # or the turn would end with a pull
             for _ in range(2):
                 before = shared.clone()
                 worker.turn()

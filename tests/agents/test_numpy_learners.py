@@ -38,5 +38,5 @@ def test_gradients_metrics_and_actions_equal_torchs(kind, layers, activation):
             torch.testing.assert_close(*found, atol=1e-5, rtol=1e-3)
             assert found[0][1]["actor.heads.policy.weight"].any() == of_actor
         inputs = learner.batch.inputs
-        outputs = numpy_actor_q.act(fast._actor, inputs.vector.numpy(), agent.stochastic)
+        outputs = numpy_actor_q.act(fast._actor, inputs.vector.numpy(), fast.model.soft)
         torch.testing.assert_close(torch.from_numpy(outputs), slow.model.act(inputs, None)[0])

@@ -87,11 +87,13 @@ def test_new_metrics_become_columns_whenever_they_appear_and_survive_a_resume():
 @pytest.mark.parametrize(
     "spoil", [lambda loss: loss * torch.nan, lambda loss: loss + torch.inf, lambda loss: (0 * loss).sqrt()]
 )
-def test_a_loss_that_is_not_finite_never_reaches_shared_memory(algorithm, base, spoil):
+def test_a_loss_that_is_never_finite_fails_the_run_early_and_spoils_no_weight(algorithm, base, spoil):
     spoiled = worker_with(base, loss=lambda self, rollout: (spoil(base.loss(self, rollout)[0]), {}))
-    start, end = (train_inline(Clock, algorithm, worker=spoiled, steps=steps) for steps in (1, 520))
-    torch.testing.assert_close(checkpoint(end.run_dir)["weights"], checkpoint(start.run_dir)["weights"], rtol=0, atol=0)
-    assert all_finite(checkpoint(end.run_dir)) and f"{end.updates} updates were dropped" in end.notes[0]
+    start = train_inline(Clock, algorithm, worker=spoiled, steps=1)
+    with pytest.raises(a3c.Error, match=r"all dropped.*not finite"):
+        train_inline(Clock, algorithm, worker=spoiled, steps=10**6, rollout_length=4, run_dir="run")
+    torch.testing.assert_close(checkpoint("run")["weights"], checkpoint(start.run_dir)["weights"], rtol=0, atol=0)
+    assert all_finite(checkpoint("run")) and checkpoint("run")["steps"] < 10**5
 
 
 @pytest.mark.parametrize(

@@ -92,9 +92,13 @@ def test_novelty_finds_a_reward_that_chance_does_not_and_then_fades():
 
 
 @pytest.mark.parametrize(("pay", "weight"), [(0, 1), (1, 0)])
-def test_novelty_lasts_while_nothing_pays(pay, weight):
-    result = train_inline(lambda: Spaces(pay=lambda _: pay), steps=600, schedule_steps=10**6)
-    assert column(result.run_dir, "novelty_weight", "metrics")[-1] == weight
+def test_novelty_lasts_while_nothing_pays_but_fades_with_the_budget(pay, weight):
+    with bare_worker(lambda: Spaces(pay=lambda _: pay), steps=2560) as worker:
+        weights = []
+        for _ in range(9):
+            worker.turn()
+            weights.append(worker.loop.recipe.metrics()["novelty_weight"])
+    assert (weights[3], weights[-1]) == (weight, 0)
 
 
 def test_an_end_that_stops_a_cost_is_a_success_even_if_its_own_step_is_free():
@@ -103,7 +107,9 @@ def test_an_end_that_stops_a_cost_is_a_success_even_if_its_own_step_is_free():
             self.time += 1
             return 0, -float(self.time < 50), self.time == 50, False, {}
 
-    assert checkpoint(train_inline(Escape, steps=6000).run_dir)["training"]["adaptive"]["faded"] >= 1
+    assert (
+        checkpoint(train_inline(Escape, steps=6000, schedule_steps=10**6).run_dir)["training"]["adaptive"]["faded"] >= 1
+    )
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,7 @@ def test_a_remote_push_is_the_local_one_and_does_not_wait_for_its_answer():
     assert waiting.is_alive() and state(shared.store).equal(before)
 
     (first, second), _ = replica.store.take()
-    update = WorkerUpdate(0.0, shared.counters.row(0).copy(), [first], twin.arrays()["(buffers)"], None, [], [])
+    update = WorkerUpdate(0.0, shared.counters.row(0).copy(), [first], twin.arrays()["(buffers)"], {}, None, [], [])
     server.enter(update)
     assert state(shared.store).equal(state(twin)) and replica.store.take()[0] == []
     strict = ParameterServer(dataclasses.replace(plan, run=dataclasses.replace(plan.run, max_lag=0)), 0, shared)
@@ -131,3 +131,17 @@ def test_the_users_files_reach_a_node_that_lacks_them():
     assert run_python("-c", UNPACK) == "77\n"
     with pytest.raises(a3c.ConfigError, match="same on every node"):
         dataclasses.replace(user_files, version="0").unpack(contextlib.ExitStack())
+
+
+def test_no_remote_workers_adaptive_state_overwrites_anothers():
+    with bare_worker(Clock, workers=2) as worker:
+        plan, shared = worker.setup.plan, worker.setup.shared
+    servers = [ParameterServer(plan, slot, shared) for slot in range(2)]
+    replicas = [Replica(plan, slot, servers[slot].reply(True), shared.moments.read(slot)) for slot in range(2)]
+    for slot, (server, replica) in enumerate(zip(servers, replicas, strict=True)):
+        replica.store.adaptive.add("truncations", 1 + slot)
+        adapted = replica.store.adaptive.take()
+        server.enter(WorkerUpdate(0.0, shared.counters.row(slot).copy(), [], None, adapted, None, [], []))
+    replicas[0].store.adaptive.add("truncations", 10)
+    replicas[0].receive(servers[0].reply(True))
+    assert (shared.store.adaptive["truncations"], replicas[0].store.adaptive["truncations"]) == (3, 13)

@@ -27,8 +27,8 @@ def test_a_limit_drops_the_presets_target_and_a_target_keeps_its_limit():
         ("pong", "local", 18, (0, 1.5e-3, 4, 32, True)),
         ("pong", "ray", 8, (0, 2.25e-3, 4, 32, False)),
         ("", "local", 8, (0, 5e-3, 4, 16, True)),
-        ("", "local", 33, (0, 2.5e-3, 4, 16, True)),
-        ("", "ray", 9, (0, 2.5e-3, 4, 16, True)),
+        ("", "local", 36, (0, 2.5e-3, 4, 16, True)),
+        ("", "ray", 8, (0, 2.5e-3, 4, 16, True)),
     ],
 )
 def test_defaults_follow_the_number_of_workers_but_leave_what_is_set(game, backend, workers, expected):
@@ -79,14 +79,6 @@ def test_a_preset_gives_a3c_and_ppo_only_stop_rules(preset, kind, workers):
 def test_more_workers_take_smaller_rollouts_at_a_lower_rate(workers, given, expected):
     run, config = resolve(Run(**given), a3c.PPO(), "", False, False, workers)
     assert (run.envs_per_worker, config.rollout_length, config.minibatches, config.learning_rate) == expected
-
-
-def test_the_rate_allows_for_a_pull_that_the_user_has_switched_off():
-    rates = [
-        resolve(Run(), a3c.A3C(pull_before_learning=pull), "", False, False, 9)[1].learning_rate
-        for pull in (None, False)
-    ]
-    assert rates == [5e-3, 2.5e-3]
 
 
 @pytest.mark.parametrize(

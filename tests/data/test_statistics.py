@@ -19,7 +19,11 @@ both_fields = pytest.mark.parametrize(("field", "value"), [("reward", 1e8), ("re
 def test_cartpole_is_learned_despite_one_glitch_which_does_not_meet_the_target_either(algorithm, at, field, value):
     env = lambda index: Glitching(gym.make("CartPole-v1"), index, field, value, at)  # noqa: E731
     result = train_inline(env, algorithm, steps=80_000, target_return=200)
-    assert result.stop_reason == "target" and result.steps > 5000 and a3c.evaluate(result.policy, episodes=3).mean > 150
+    assert (
+        result.stop_reason == "target"
+        and result.steps > 5000
+        and a3c.evaluate(result.policy, "CartPole-v1", 3).mean > 150
+    )
 
 
 @pytest.mark.slow

@@ -110,7 +110,7 @@ def test_a_factory_that_returns_one_object_is_refused_before_the_run_starts(tmp_
 def test_training_envs_open_no_window(given, monkeypatch):
     monkeypatch.setattr("gymnasium.envs.classic_control.CartPoleEnv.render", lambda self: 1 / 0)
     result = train_inline(**given(), steps=130, max_restarts=0, eval_every=10**9, eval_episodes=1)
-    assert "a3c play" in result.notes[-1]
+    assert any("a3c play" in note for note in result.notes)
 
 
 def test_a_seed_repeats_an_inline_run_whose_env_draws_from_spaces():

@@ -87,7 +87,6 @@ def test_a_resume_takes_new_settings_and_records_them():
     assert [tuple(change.values()) for change in config["changes"]] == [
         (1024, "learning_rate", 3e-3, 1e-4),
         (1024, "critic_learning_rate", 3e-3, 1e-4),
-        (1024, "target_kl", 0.08, 0),
         (3072, "epochs", 4, 1),
     ]
 

@@ -25,9 +25,9 @@ def test_a_resume_continues_everything(algorithm):
     folder = first.run_dir
     before = checkpoint(folder)
     logs = {name: rows(folder, name) for name in ("episodes", "evaluations", "metrics")}
-    best = checkpoint(folder, "best")
-    best["evaluation"]["mean_return"] = 1e9
-    torch.save(best, folder / "checkpoints/best.pt")
+    candidate = checkpoint(folder, "candidate")
+    candidate["evaluation"]["returns"] = [1e9] * 10
+    torch.save(candidate, folder / "checkpoints/candidate.pt")
 
     second = resume(folder, env=Dial, steps=4000, workers=2)
     after = checkpoint(folder)
@@ -44,7 +44,7 @@ def test_a_resume_continues_everything(algorithm):
     assert after["normalizer"]["observation"]["count"][0] > 3500
     rates = column(folder, "learning_rate", "metrics")
     assert rates == sorted(rates, reverse=True)
-    assert checkpoint(folder, "best")["evaluation"]["mean_return"] == 1e9
+    assert checkpoint(folder, "candidate")["evaluation"]["returns"] == [1e9] * 10
 
 
 @pytest.mark.slow
@@ -192,7 +192,7 @@ def test_runs_of_every_released_format_still_open_act_and_resume(saved):
         assert action == pytest.approx(expected_action, rel=1e-3, abs=1e-4)
         observation = env.step(action)[0]
     earlier = rows("run")
-    assert resume("run", steps=checkpoint("run")["steps"] + 300).updates > read_json(saved, "summary")["updates"]
+    assert resume("run", steps=checkpoint("run")["steps"] + 1100).updates > read_json(saved, "summary")["updates"]
     assert rows("run")[: len(earlier)] == earlier
     config = read_json("run", "config")
     assert config["format"] == 2 and "replays" not in config["model"]["algorithm"]

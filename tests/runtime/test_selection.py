@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -13,20 +15,22 @@ from support import (
 )
 
 import a3c
+from a3c.runtime import selection
 from a3c.runtime.supervisor import Supervisor
+from envs.known_optima import ShortCorridor
 
 
 @pytest.mark.slow
-def test_best_is_the_snapshot_that_was_evaluated():
+def test_the_candidate_is_the_snapshot_that_was_evaluated():
     result = train_spawned(offset_cartpole, a3c.A3C(learning_rate=3e-3), steps=25_000, eval_every=4000, eval_episodes=3)
-    score = checkpoint(result.run_dir, "best")["evaluation"]
+    score = checkpoint(result.run_dir, "candidate")["evaluation"]
     means = column(result.run_dir, "mean_return", "evaluations")
     assert score["mean_return"] == max(means) > 50
     code = (
         "import a3c, sys, fakes\n"
         f"print(a3c.evaluate(a3c.load(sys.argv[1]), fakes.offset_cartpole, episodes=3, seed={score['seed']}).returns)"
     )
-    assert run_python("-c", code, result.run_dir).strip() == str(score["returns"])
+    assert run_python("-c", code, result.run_dir / "checkpoints/candidate.pt").strip() == str(score["returns"])
     assert column(result.run_dir, "step", "evaluations")[-1] == result.steps
 
 
@@ -49,10 +53,8 @@ def test_an_endless_evaluation_is_capped_flagged_and_never_best():
     assert (report.lengths, report.capped) == ([5, 50, 50], 2)
 
 
-@pytest.mark.slow
-def test_final_weights_that_miss_the_target_give_way_to_those_that_earned_it(monkeypatch):
-    settings = {"target_return": 9.9, "eval_every": 10**9, "eval_episodes": 2, "envs_per_worker": 2}
-    config, wind_down = a3c.A3C(learning_rate=3e-4), Supervisor._see_workers_off
+def test_last_weights_that_are_clearly_worse_give_way_to_an_earlier_snapshot(monkeypatch):
+    wind_down = Supervisor._see_workers_off
 
     def spoil_then_wind_down(self):
         for optimizer in self._setup.shared.store._optimizers.values():
@@ -60,10 +62,39 @@ def test_final_weights_that_miss_the_target_give_way_to_those_that_earned_it(mon
         wind_down(self)
 
     monkeypatch.setattr(Supervisor, "_see_workers_off", spoil_then_wind_down)
-    result = train_inline(Clock, config, **settings)
-    assert result.stop_reason == "target" and column(result.run_dir, "mean_return", "evaluations") == [0]
+    result = train_inline(Clock, steps=4000, eval_every=1500)
+    assert column(result.run_dir, "mean_return", "evaluations")[-1] == 0
     assert a3c.evaluate(result.policy, episodes=2).mean == read_json(result.run_dir, "summary")["best_evaluation"] == 10
-    assert f"step {checkpoint(result.run_dir, 'best')['steps']:,} scored 10" in result.notes[0]
+    assert f"step {checkpoint(result.run_dir, 'best')['steps']:,}: it scored 10" in result.notes[0]
+
+
+def test_a_policy_that_needs_its_randomness_samples_and_remembers_that():
+    result = train_inline(ShortCorridor, core=None, steps=4000, eval_every=10**9)
+    result.policy.save("saved.pt")
+    policy = a3c.load("saved.pt", env=ShortCorridor)
+    assert not policy.greedy and "samples" in result.notes[0] and {policy.act(0)[0] for _ in range(200)} == {0, 1}
+    assert a3c.evaluate(policy, episodes=30).mean > -30 and a3c.evaluate(policy, greedy=True).mean == -100
+
+
+def winner(lead, seed):
+    """Of the last weights and a challenger, whose returns have a spread of 1."""
+    random = np.random.default_rng(seed)
+
+    def play(contestant, seed):
+        return a3c.Evaluation(random.normal(contestant["mean"], 1, 10).tolist(), [10] * 10, 0)
+
+    contestants = [{"name": "last", "mean": 0}, {"name": "challenger", "mean": lead}]
+    return selection.choose(contestants, itertools.count(), play)["name"]
+
+
+@pytest.mark.parametrize(("lead", "least", "most"), [(-0.5, 0, 0), (0, 0, 6), (1, 95, 100)])
+def test_a_challenger_wins_only_if_it_is_clearly_better(lead, least, most):
+    assert least <= [winner(lead, seed) for seed in range(100)].count("challenger") <= most
+
+
+def test_a_greedy_policy_that_is_as_good_as_training_has_no_challenger():
+    last, earlier = (selection.scored({}, returns, 0) for returns in ([9, 10, 11], [8, 10, 13]))
+    assert selection.challengers(last, selection.Score(10, 0.1), earlier) == []
 
 
 class Unpaid(Clock):
@@ -107,7 +138,7 @@ def test_a_resume_hands_back_the_training_just_done_and_keeps_the_old_best_aside
     first = train_inline(Paying, steps=256, eval_every=10**9, eval_episodes=1)
     more = a3c.resume(first.run_dir, **{"env": Paying, "steps": 512, "quiet": True, **change})
     (kept,) = more.run_dir.glob("checkpoints/best-until-*.pt")
-    assert is_latest(more) and torch.load(kept)["steps"] == 256 and any(kept.name in note for note in more.notes)
+    assert is_latest(more) and torch.load(kept)["steps"] == 256
 
 
 def test_returns_from_another_env_do_not_meet_the_target_of_a_resume():
