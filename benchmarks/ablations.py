@@ -21,6 +21,8 @@ from benchmarks import measure, optimum, suite, tasks
 _STEPS = {"a3c": 100_000, "ppo": 50_000}  # on the suite
 _SUITE, _OPTIMA = list(suite.TASKS), [name for name in optimum.TASKS if name != "rare_catastrophe"]
 _ALL, _BOXES, _IMAGES = _SUITE + _OPTIMA, ["hopper", "half_cheetah", "pendulum"], ["door_key", "breakout"]
+# No time limit in the suite is under 200 steps. This one is 25.
+_SHORT = {"simple_spread": suite.Task("simple_spread", 300_000, -27.2, {"a3c": -18.8, "ppo": -18.8})}
 
 
 class Ablation(NamedTuple):
@@ -31,7 +33,7 @@ class Ablation(NamedTuple):
 
 
 ABLATIONS = {
-    "nothing": Ablation({}, _ALL),
+    "nothing": Ablation({}, [*_ALL, *_SHORT]),
     "history features": Ablation({"core": None}, [name for name in _ALL if name not in _IMAGES]),
     "novelty": Ablation({"novelty_coefficient": 0}, _ALL),
     "advantage normalisation": Ablation({"normalize_advantages": False}, _ALL),
@@ -39,7 +41,7 @@ ABLATIONS = {
     "KL control": Ablation({"target_kl": 0}, _ALL),
     "barrier": Ablation({"barrier_coefficient": 0}, [name for name in _ALL if name not in _BOXES]),
     "overshoot": Ablation({"overshoot_coefficient": 0}, _BOXES),
-    "time-limit horizon": Ablation({"adapt_horizon": False}, _OPTIMA),  # no limit in the suite is under 200 steps
+    "time-limit horizon": Ablation({"adapt_horizon": False}, [*_OPTIMA, *_SHORT]),
     # Inline workers take turns, so no weights get old there. These two rows have real processes.
     "nothing, in processes": Ablation({"backend": "local"}, _ALL, ("a3c",)),
     "newest weights": Ablation(
@@ -61,7 +63,7 @@ def _score(trial: Trial) -> float:
     settings = {"backend": "inline", "workers": 2, **ABLATIONS[trial.without].settings}
     if trial.task in optimum.TASKS:
         return optimum.share(trial.task, trial.algorithm, trial.seed, **settings)
-    env, task = getattr(tasks, trial.task), suite.TASKS[trial.task]
+    env, task = getattr(tasks, trial.task), (suite.TASKS | _SHORT)[trial.task]
     settings |= {"steps": _STEPS[trial.algorithm], "seed": trial.seed, "eval_every": None, "quiet": True}
     mean = a3c.evaluate(a3c.train(env, trial.algorithm, **settings).policy, env, 10).mean
     return (mean - task.random) / (task.goals[trial.algorithm] - task.random)
@@ -91,7 +93,7 @@ def _print_table(scores: dict[Trial, float]) -> None:
 
 def main(
     without: tuple[str, ...] = tuple(ABLATIONS),
-    tasks: tuple[str, ...] = tuple(_ALL),
+    tasks: tuple[str, ...] = (*_ALL, *_SHORT),
     seeds: tuple[int, ...] = (3201,),
     data: Path = measure.ROOT / "benchmarks/ablations.csv",
 ) -> None:

@@ -53,3 +53,9 @@ def breakout() -> Env:
     from minatar.gym import BaseEnv
 
     return gym.wrappers.TimeLimit(BaseEnv("breakout", use_minimal_action_set=True), 2500)
+
+
+def simple_spread() -> Any:
+    from mpe2 import simple_spread_v4
+
+    return simple_spread_v4.parallel_env()
