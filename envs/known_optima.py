@@ -146,9 +146,11 @@ class ShortCorridor(KnownOptimum):
 
 
 class RandomMDP(KnownOptimum):
-    """A random table, solved by value iteration. The tempting policy takes the largest reward that it can get at once.
+    """A random table, solved by value iteration.
 
     Each action leads to one of two states. Rewards are log-normal, on a scale between a thousandth and a thousand.
+    It has no designed trap, so `tempting` is the return of random play. `myopic` is that of always taking the largest
+    immediate reward, which in some tables is nearly the optimum.
     """
 
     def __init__(self, table: int = 0, states: int = 24, actions: int = 3, limit: int = 100) -> None:
@@ -157,13 +159,15 @@ class RandomMDP(KnownOptimum):
         random, self.limit = np.random.default_rng(table), limit
         self._successors = random.integers(states, size=(states, actions, 2))
         self._rewards = random.lognormal(size=(states, actions)) * 10 ** random.uniform(-3, 3)
-        best, myopic, regrets = np.zeros(states), np.zeros(states), []
+        (best, myopic, uniform), regrets = np.zeros((3, states)), []
         for _ in range(limit):  # backwards from the last step
             action_values = self._rewards + best[self._successors].mean(-1)
             best = action_values.max(1)
             regrets.append(best[:, None] - action_values)
             myopic = (self._rewards + myopic[self._successors].mean(-1))[range(states), self._rewards.argmax(1)]
-        self._regrets, self.tempting, self.optimum = regrets[::-1], float(myopic[0]), float(best[0])
+            uniform = (self._rewards + uniform[self._successors].mean(-1)).mean(1)
+        self._regrets, self.optimum = regrets[::-1], float(best[0])
+        self.tempting, self.myopic = float(uniform[0]), float(myopic[0])
 
     def begin(self) -> None:
         self._state, self.expected_return = 0, self.optimum  # less the regret of each action, as it is taken

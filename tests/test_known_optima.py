@@ -23,4 +23,4 @@ def test_a_random_mdps_optimum_is_the_best_of_all_policies():
         for actions in np.reshape(choices, (3, 3)):
             values = (env._rewards + values[env._successors].mean(-1))[range(3), actions]
         returns.append(values[0])
-    assert env.optimum == pytest.approx(max(returns)) and min(returns) < env.tempting <= env.optimum
+    assert env.optimum == pytest.approx(max(returns)) and min(returns) < env.tempting < env.myopic <= env.optimum
