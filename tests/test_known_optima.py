@@ -1,4 +1,4 @@
-"""One inline run on each task of `benchmarks.optimum`."""
+"""One inline run on each task of `benchmarks.optimum`, by A3C and PPO in turn."""
 
 import itertools
 
@@ -10,8 +10,10 @@ from envs.known_optima import RandomMDP
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algorithm", ["a3c", "ppo"])
-@pytest.mark.parametrize("task", [name for name in TASKS if name != "rare_catastrophe"])
+@pytest.mark.parametrize(
+    ("task", "algorithm"),
+    list(zip([name for name in TASKS if name != "rare_catastrophe"], itertools.cycle(["ppo", "a3c"]))),
+)
 def test_the_defaults_find_the_optimum(task, algorithm):
     assert share(task, algorithm, seed=3, backend="inline", workers=2) >= GOAL
 

@@ -66,5 +66,5 @@ class SharedState:
     counters: Counters
     replay: SharedRings | None
     mailbox: Mailbox = field(default_factory=Mailbox)  # for `call_envs`
-    # The mean of the last training episodes and its standard error, as the last evaluation begins; else NaN.
-    training_return: SharedArray = field(default_factory=lambda: SharedArray((2,), np.float64))
+    # The mean of the last training episodes, as the last evaluation begins; else NaN.
+    training_return: SharedArray = field(default_factory=lambda: SharedArray((1,), np.float64))

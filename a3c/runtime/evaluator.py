@@ -114,7 +114,7 @@ class Evaluator(Observer):
         if (evaluated := self._evaluate()) is None or self.interrupts():
             return
         last, report = evaluated
-        training = selection.Score(*self._shared.training_return.array.tolist())
+        training = self._shared.training_return.array.item()
         rivals = selection.challengers(last, training if plan.eval_source is plan.source else None, self._candidate)
         self._contesting = True
         # Agents may be opponents, whose mean return says nothing of their skill.

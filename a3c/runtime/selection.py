@@ -41,10 +41,10 @@ def score_of(checkpoint: Checkpoint) -> Score:
     return Score.of(checkpoint["evaluation"]["returns"])
 
 
-def challengers(last: Checkpoint, training: Score | None, candidate: Checkpoint | None) -> list[Checkpoint]:
-    """`last` is scored. `training` is of the last training episodes, or None if they say nothing of this env."""
+def challengers(last: Checkpoint, training: float | None, candidate: Checkpoint | None) -> list[Checkpoint]:
+    """`last` is scored. `training` is the mean of the last training episodes, or None if they say nothing of this env."""
     found = []
-    if training is None or training.looks_better_than(score_of(last)):
+    if training is None or training > score_of(last).mean:
         found.append({**last, "greedy": False})
     if candidate and score_of(candidate).looks_better_than(score_of(last)):
         found.append(candidate)

@@ -32,7 +32,6 @@ from a3c.runtime.launcher import (
 )
 from a3c.runtime.pool import WorkerPool
 from a3c.runtime.recorder import Recorder
-from a3c.runtime.selection import Score
 from a3c.runtime.setup import Setup
 from a3c.runtime.stats import RunStats, time_shares
 from a3c.runtime.summary import advice, closing_lines
@@ -217,7 +216,7 @@ class Supervisor:
         pool, evaluator = self._pool, self.plan.evaluator
         if pool.ever_launched(0) and self._wants_evaluation():
             recent = self._stats.recent_returns
-            self._setup.shared.training_return.array[:] = Score.of(recent) if recent else math.nan
+            self._setup.shared.training_return.array[:] = sum(recent) / len(recent) if recent else math.nan
             self._counters.phase = Phase.LAST_EVALUATION
             self._ensure_evaluator()
             self._await_evaluator()

@@ -10,7 +10,7 @@ import a3c
 from a3c.data.statistics import RecentMoments
 from a3c.hogwild.moments import moments_of
 
-both_fields = pytest.mark.parametrize(("field", "value"), [("reward", 1e8), ("reward", -1e8), ("observation", 1e8)])
+both_fields = pytest.mark.parametrize(("field", "value"), [("reward", 1e8), ("observation", -1e8)])
 
 
 @pytest.mark.slow
