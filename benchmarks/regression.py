@@ -51,7 +51,7 @@ def main(
     envs: tuple[str, ...] = ("CartPole-v1", "PongNoFrameskip-v4"),
     algorithms: tuple[str, ...] = ("a3c", "ppo"),
     turns: int = 12,
-    seconds: float = 2,
+    seconds: float = 1.2,
 ) -> None:
     other, results = other.resolve(), []
     with measure.scratch():
