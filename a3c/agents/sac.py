@@ -21,6 +21,7 @@ _MOST_COMBINATIONS = 4096
 
 class SACLearner(Learner[SAC]):
     def gradients(self, batch: Minibatch, of_actor: bool) -> Metrics:
+        """Where the network has a NumPy twin, numpy_learners.py runs in place of this: keep the two equal."""
         model, codec = self.model, self.model.distribution
         log_temperatures = model.temperature["log"]
         temperatures = log_temperatures.detach().exp()

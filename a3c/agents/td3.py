@@ -20,6 +20,7 @@ from a3c.networks.distributions import ActionDistribution
 
 class TD3Learner(Learner[TD3]):
     def gradients(self, batch: Minibatch, of_actor: bool) -> Metrics:
+        """Where the network has a NumPy twin, numpy_learners.py runs in place of this: keep the two equal."""
         config, model = self.config, self.model
         with torch.no_grad():
             reals = model.outputs(batch.next_inputs, model.target_actor).tanh()

@@ -139,6 +139,7 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
         return self._pictures(screens)[0], {"lives": self._lives}
 
     def step(self, action: int) -> tuple[NDArray[np.uint8], float, bool, bool, dict[str, Any]]:
+        """In training, `AtariBatch` steps several games in place of this: keep the two equal."""
         screens = np.empty((1, *self._screens_shape), np.uint8)
         outcome = self._emulate(self._served(action) if self._serving else action, *screens[0])
         if outcome[0] or outcome[3]["life_lost"]:

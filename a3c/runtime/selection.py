@@ -42,7 +42,7 @@ def score_of(checkpoint: Checkpoint) -> Score:
 
 
 def challengers(last: Checkpoint, training: float | None, candidate: Checkpoint | None) -> list[Checkpoint]:
-    """`last` is scored. `training` is the mean of the last training episodes, or None if they say nothing of this env."""
+    """`last` is scored. `training` is the mean of the last training episodes, or None if they are of another env."""
     found = []
     if training is None or training > score_of(last).mean:
         found.append({**last, "greedy": False})
