@@ -328,9 +328,9 @@ def _scaled(values: Values, given: Values, workers: int, fresh_pulls: bool, vect
     envs = int(given.get("envs_per_worker") or envs)
     if vector and envs >= _WIDE:  # fresh steps are cheap there, so PPO also reuses them less
         scaled["rollout_length"] = length = max(length // 4, length * _WIDE // (2 * envs))
-        steps = envs * given.get("rollout_length", length)
+        steps = envs * int(given.get("rollout_length") or length)
         return scaled | {"epochs": 2, "minibatches": max(2, steps // _WIDE_MINIBATCH)}
-    shrunk = envs * given.get("rollout_length", length) < values["envs_per_worker"] * values["rollout_length"]
+    shrunk = envs * int(given.get("rollout_length") or length) < values["envs_per_worker"] * values["rollout_length"]
     return scaled | ({"minibatches": 1} if shrunk and workers > _FEW_WORKERS else {})
 
 
