@@ -54,7 +54,7 @@ def _races(seeds: tuple[int, ...]) -> list[bool]:
                 if library == "a3c":
                     folder, flags = Path(f"{task}-race-{seed}"), ("--target-return", target, "--eval-every", None)
                     seconds = measure.timed_task(task, "sac", _STEPS, seed, folder, *flags)
-                    summary = json.loads((folder / "summary.json").read_text())
+                    summary = measure.summary(folder)
                     steps, mean = summary["steps"], summary["mean_return"]
                     reached &= summary["stop_reason"] == "target"
                 else:

@@ -1,6 +1,5 @@
 """Steps, seconds and cost to solve Pong, from the command's start to its exit."""
 
-import json
 import shlex
 import statistics
 import subprocess
@@ -44,7 +43,7 @@ def main(
             subprocess.run([*words, "--seed", str(seed), "--run-dir", str(folder)], check=True)
             seconds, emulator = time.monotonic() - began, (before + limit(3)) / 2
             costs.append(seconds * emulator / 1e6)
-            summary = json.loads((folder / "summary.json").read_text())
+            summary = measure.summary(folder)
             steps.append(summary["steps"])
             reloaded = measure.evaluate_on_all_cores(folder, episodes=10)
             line = (

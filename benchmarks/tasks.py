@@ -15,10 +15,6 @@ def lunar_lander() -> Env:
     return gym.make("LunarLander-v3")
 
 
-def lunar_lander_continuous() -> Env:
-    return gym.make("LunarLanderContinuous-v3")
-
-
 def hopper() -> Env:
     return gym.make("Hopper-v5")
 

@@ -3,7 +3,6 @@
 The two take turns, seed by seed. Neither evaluates.
 """
 
-import json
 import statistics
 import sys
 from pathlib import Path
@@ -34,7 +33,7 @@ def main(comparisons: tuple[str, ...] = tuple(_PAIRS), seeds: tuple[int, ...] = 
                 seconds, output = measure.timed(baselines.__file__, rival, env, seed, target, budget)
                 reached = float(output)
                 theirs.append(seconds)
-                own = json.loads((folder / "summary.json").read_text())["mean_return"]
+                own = measure.summary(folder)["mean_return"]
                 print(f"seed {seed}: {name} {own:.1f} in {ours[-1]:.1f} s; {rival} {reached:.1f} in {seconds:.1f} s")
             ratio = statistics.median(theirs) / statistics.median(ours)
             results.append(measure.verdict(f"{name} is {ratio:.2f} times sooner (at least {goal})", ratio >= goal))
