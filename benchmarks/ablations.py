@@ -21,8 +21,13 @@ from benchmarks import measure, optimum, suite, tasks
 _STEPS = {"a3c": 100_000, "ppo": 50_000}  # on the suite
 _SUITE, _OPTIMA = list(suite.TASKS), [name for name in optimum.TASKS if name != "rare_catastrophe"]
 _ALL, _BOXES, _IMAGES = _SUITE + _OPTIMA, ["hopper", "half_cheetah", "pendulum"], ["door_key", "breakout"]
-# No time limit in the suite is under 200 steps. This one is 25.
-_SHORT = {"simple_spread": suite.Task("simple_spread", 300_000, -27.2, {"a3c": -18.8, "ppo": -18.8})}
+_QUICK = ["lunar_lander", "half_cheetah", "pendulum"]
+# What the suite lacks: a time limit of a few steps, many continuous actions, and large images.
+_EXTRA = {
+    "simple_spread": suite.Task("simple_spread", 0, -27.2, {"a3c": -18.8, "ppo": -18.8}),
+    "humanoid": suite.Task("Humanoid", 0, 110, {"a3c": 600, "ppo": 600}),
+    "pong": suite.Task("Pong", 250_000, -21, {"a3c": 18}),
+}
 
 
 class Ablation(NamedTuple):
@@ -33,19 +38,23 @@ class Ablation(NamedTuple):
 
 
 ABLATIONS = {
-    "nothing": Ablation({}, [*_ALL, *_SHORT]),
+    "nothing": Ablation({}, [*_ALL, *_EXTRA]),
     "history features": Ablation({"core": None}, [name for name in _ALL if name not in _IMAGES]),
     "novelty": Ablation({"novelty_coefficient": 0}, _ALL),
-    "advantage normalisation": Ablation({"normalize_advantages": False}, _ALL),
-    "whitening": Ablation({"whiten_gradients": False}, _ALL),
-    "KL control": Ablation({"target_kl": 0}, _ALL),
+    "advantage normalisation": Ablation({"normalize_advantages": False}, [*_ALL, "pong"]),
+    "whitening": Ablation({"whiten_gradients": False}, [*_ALL, "pong"]),
+    "KL control": Ablation({"target_kl": 0}, [*_ALL, "humanoid"]),
     "barrier": Ablation({"barrier_coefficient": 0}, [name for name in _ALL if name not in _BOXES]),
-    "overshoot": Ablation({"overshoot_coefficient": 0}, _BOXES),
-    "time-limit horizon": Ablation({"adapt_horizon": False}, [*_OPTIMA, *_SHORT]),
-    # Inline workers take turns, so no weights get old there. These two rows have real processes.
+    "overshoot": Ablation({"overshoot_coefficient": 0}, [*_BOXES, "humanoid"]),
+    "time-limit horizon": Ablation({"adapt_horizon": False}, [*_OPTIMA, "simple_spread"]),
+    # Inline workers take turns, so no weights get old there. These rows have real processes.
     "nothing, in processes": Ablation({"backend": "local"}, _ALL, ("a3c",)),
     "newest weights": Ablation(
         {"backend": "local", "pull_before_learning": False}, _ALL, ("a3c",), "nothing, in processes"
+    ),
+    "nothing, with 8 workers": Ablation({"backend": "local", "workers": 8}, _QUICK, ("a3c",)),
+    "newest weights, with 8 workers": Ablation(
+        {"backend": "local", "workers": 8, "pull_before_learning": False}, _QUICK, ("a3c",), "nothing, with 8 workers"
     ),
 }
 
@@ -63,8 +72,9 @@ def _score(trial: Trial) -> float:
     settings = {"backend": "inline", "workers": 2, **ABLATIONS[trial.without].settings}
     if trial.task in optimum.TASKS:
         return optimum.share(trial.task, trial.algorithm, trial.seed, **settings)
-    env, task = getattr(tasks, trial.task), (suite.TASKS | _SHORT)[trial.task]
-    settings |= {"steps": _STEPS[trial.algorithm], "seed": trial.seed, "eval_every": None, "quiet": True}
+    env, task = getattr(tasks, trial.task), (suite.TASKS | _EXTRA)[trial.task]
+    steps = (trial.task in _EXTRA and task.steps) or _STEPS[trial.algorithm]
+    settings |= {"steps": steps, "seed": trial.seed, "eval_every": None, "quiet": True}
     mean = a3c.evaluate(a3c.train(env, trial.algorithm, **settings).policy, env, 10).mean
     return (mean - task.random) / (task.goals[trial.algorithm] - task.random)
 
@@ -93,7 +103,7 @@ def _print_table(scores: dict[Trial, float]) -> None:
 
 def main(
     without: tuple[str, ...] = tuple(ABLATIONS),
-    tasks: tuple[str, ...] = (*_ALL, *_SHORT),
+    tasks: tuple[str, ...] = (*_ALL, *_EXTRA),
     seeds: tuple[int, ...] = (3201,),
     data: Path = measure.ROOT / "benchmarks/ablations.csv",
 ) -> None:
@@ -106,7 +116,8 @@ def main(
         for name in without
         for algorithm in ABLATIONS[name].algorithms
         for task in ABLATIONS[name].tasks
-        if task in tasks and (trial := Trial(name, algorithm, task, seed)) not in done
+        if task in tasks and (task not in _EXTRA or algorithm in _EXTRA[task].goals)
+        if (trial := Trial(name, algorithm, task, seed)) not in done
     ]
     with measure.scratch(), ProcessPoolExecutor(usable_cores(), get_context("spawn")) as pool:
         for trial, score in zip(trials, pool.map(_score, trials), strict=True):

@@ -55,3 +55,10 @@ def simple_spread() -> Any:
     from mpe2 import simple_spread_v4
 
     return simple_spread_v4.parallel_env()
+
+
+def humanoid() -> Env:
+    return gym.make("Humanoid-v5")
+
+
+pong = "PongNoFrameskip-v4"
