@@ -22,14 +22,11 @@ class EnvError(Error):
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:
-    """A sentence that offers the valid name nearest to `name`."""
-    by_lower_case = {option.lower(): option for option in valid}
-    cutoff = 0.0 if len(by_lower_case) > 8 else 0.5
-    likeness = {option: difflib.SequenceMatcher(None, option, name.lower()).ratio() for option in by_lower_case}
-    nearest = max(likeness, key=likeness.__getitem__, default=None)  # a tie goes to the one listed first
-    if nearest is not None and likeness[nearest] >= cutoff:
-        return f"Did you mean {by_lower_case[nearest]!r}?"
-    return f"Choose from {', '.join(map(repr, by_lower_case.values()))}."
+    """A sentence that offers the valid name nearest to `name`, if one is near."""
+    options = {option.lower(): option for option in valid}
+    for nearest in difflib.get_close_matches(name.lower(), options, 1, 0.65):
+        return f"Did you mean {options[nearest]!r}?"
+    return f"Choose from {', '.join(map(repr, options.values()))}." if 0 < len(options) <= 12 else "None is like it."
 
 
 # The modules that each feature imports, its extra, and what that extra installs.

@@ -71,11 +71,14 @@ class PolicyGraph(nn.Module):
             reward = given["reward"].double() / _constant(preprocessor.normalizer.reward_size)
             columns.append(reward.clamp(-VECTOR_CLIP, VECTOR_CLIP).float() * under_way)
 
-        outputs, _, core = self.model.act(Features(_joined(columns)[None], tuple(images)), core[None])
-        observed = [tensors[index].flatten() != 0 for index in mask_parts(preprocessor.parts, preprocessor.actions)]
-        actions, features = self._actions(outputs[0], given.get("mask", torch.cat(observed) if observed else None))
+        outputs, _, core = self.model.act(Features(_joined(columns)[None], tuple(images)).map(_finite), core[None])
+        observed = [
+            tensors[index].flatten().float() > 0.5 for index in mask_parts(preprocessor.parts, preprocessor.actions)
+        ]
+        mask = given.get("mask", torch.cat(observed) if observed else None)
+        actions, features = self._actions(_finite(outputs[0]), mask)
         kept = [torch.ones(1), core[0], *(features if self._network.previous_action else ()), *remembered]
-        return *actions, _joined(kept)
+        return *actions, _finite(_joined(kept))
 
     def _vector(self, index: int, values: Tensor) -> Tensor:
         part, normalizer = self._preprocessor.parts[index], self._preprocessor.normalizer
@@ -129,6 +132,11 @@ class PolicyGraph(nn.Module):
                     values = vector[span] + _constant(low)
                 actions.append(values.to(_example(leaf).dtype).reshape(leaf.shape))
         return actions, features
+
+
+def _finite(values: Tensor) -> Tensor:
+    """A graph cannot raise. One NaN would stay in the state for good, and outrank the logit of every legal action."""
+    return torch.where(values == values, values, 0).clamp(-1e30, 1e30)
 
 
 def _one_hot(indices: Tensor, counts: list[int]) -> Tensor:
@@ -194,7 +202,8 @@ def write_onnx(policy: Policy, path: Path, greedy: bool | None = None) -> list[s
     model = program.model_proto
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with this machine's paths
-    about = {"a3c_version": a3c.__version__, "env": policy._env, "spaces": spec.to_data()["interface"]}
+    env = {"name": policy._env["name"]}  # not its arguments, which may be secret
+    about = {"a3c_version": a3c.__version__, "env": env, "spaces": spec.to_data()["interface"]}
     for key, value in about.items():
         model.metadata_props.add(key=key, value=json.dumps(value))
     with replacing(path) as file:

@@ -16,7 +16,6 @@ from typing import BinaryIO
 from a3c.errors import ConfigError, Error
 
 PARTIAL = ".partial"
-_ENCODINGS, _SAMPLE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"), 200_000
 _LONGEST_NAME, _LONGEST_PATH = 255, 1000
 _HELD_SECONDS = 2.0
 
@@ -40,23 +39,18 @@ def user_path(name: str | os.PathLike[str]) -> Path:
     return Path(text)
 
 
-@contextlib.contextmanager
-def reading(path: Path, remedy: str) -> Iterator[Iterator[str]]:
-    """The lines of a text file, however it was saved, less what a crash or DOS has padded it with."""
+def read_text(path: Path, remedy: str) -> str:
+    """In whatever encoding it was saved, with line feeds."""
     import chardet
 
     try:
-        with io.BufferedReader(io.FileIO(path), _SAMPLE) as file:
-            encoding = chardet.detect(file.peek(_SAMPLE).rstrip(b"\0\x1a"), include_encodings=_ENCODINGS)["encoding"]
-            with io.TextIOWrapper(file, encoding or "utf-8", "replace") as text:
-                yield (line.rstrip("\0\x1a") for line in text)
+        content = path.read_bytes()
+        encoding = chardet.detect(content, max_bytes=len(content) + 1)["encoding"]
+        if encoding is None:
+            raise ConfigError(f"{path} is no text file: it is binary, or a crash has left NUL bytes in it. {remedy}")
+        return io.TextIOWrapper(io.BytesIO(content), encoding, "replace").read()
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}. {remedy}") from None
-
-
-def read_text(path: Path, remedy: str) -> str:
-    with reading(path, remedy) as lines:
-        return "".join(lines)
 
 
 def output_path(name: str | os.PathLike[str], kind: str, suffixes: tuple[str, ...]) -> Path:

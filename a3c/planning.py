@@ -12,11 +12,10 @@ from a3c.config.defaults import resolve, stored_algorithm, usual_workers, with_f
 from a3c.config.machine import usable_cores
 from a3c.config.run import ALWAYS_SET, CODE, FIXED_AT_START, LIMITS, TARGET_WINDOW, Network, Run
 from a3c.envs.actions import ActionCodec
-from a3c.envs.observations import doubts, observation_parts
-from a3c.envs.source import ONE_OBJECT, REBUILT, EnvSource
+from a3c.envs.observations import doubts, observation_parts, require_fitting_mask
+from a3c.envs.source import ONE_OBJECT, EnvSource
 from a3c.errors import ConfigError, require_extra
 from a3c.runtime.launcher import Probed
-from a3c.runtime.probe import lost_changes
 from a3c.storage.run_folder import RunFolder
 
 if TYPE_CHECKING:
@@ -34,8 +33,7 @@ class Request:
 
     def __init__(self, run: Run, source: EnvSource, eval_source: EnvSource, *configs: object) -> None:
         self._run, self._source, self.backend = run, source.for_training(), backend_of(run)
-        self._eval_source = self._source if eval_source is source else eval_source.portable()
-        source, eval_source = self._source, self._eval_source
+        self._eval_source = None if eval_source is source else eval_source.portable()
         self._probed_eval_env: Probed | None = None
         self._new_settings: set[str] = set()  # of the algorithm, that a resume gives
         self._sized = False  # whether a vector env was found to take the size that is asked for
@@ -43,7 +41,7 @@ class Request:
             require_extra("tensorboard=True")
         code = [(f"the {name} factory", getattr(run.network, name)) for name in CODE]
         code += [("the worker class", run.worker), *(("the config", config) for config in configs)]
-        self.backend.check([*source.code(), *(eval_source.code() if eval_source is not source else ()), *code])
+        self.backend.check([*self._source.code(), *(self._eval_source.code() if self._eval_source else ()), *code])
 
     def set_up(self, held: contextlib.ExitStack) -> "Setup":
         """`held` receives what must stay open until the run has ended."""
@@ -55,25 +53,25 @@ class Request:
         from a3c.runtime.plan import Plan
         from a3c.runtime.setup import set_up
 
-        plan = Plan(
-            run, spec, self._source, self._eval_source, self.backend.traits, cores, probed.kind, _agents(probed)
-        )
         self._check_rows(run, probed)
-        if plan.eval_source is not plan.source:
-            self._probed_eval_env = self._probed_eval_env or self.backend.probe(plan.eval_source, plan.envs)
+        if self._eval_source and not self._probed_eval_env:
+            self._probed_eval_env, self._eval_source = self.backend.probe(
+                self._eval_source, run.workers * run.envs_per_worker
+            )
             spec.interface.require(self._probed_eval_env.interface, "eval_env", "Give it the training env's spaces.")
-            notes = notes + lost_changes(self._probed_eval_env)
+        sources = self._source, self._eval_source or self._source
+        plan = Plan(run, spec, *sources, self.backend.traits, cores, probed.kind, _agents(probed))
         evaluated = run.eval_every is not None and plan.eval_source is plan.source
         a_worker = 1 if probed.kind == "vector" else run.envs_per_worker
         if probed.one_object and (a_worker if plan.traits.concurrent else plan.workers * a_worker + evaluated) > 1:
             raise ConfigError(ONE_OBJECT)
-        return set_up(plan, [*lost_changes(probed), *notes], resumed, self._new_settings)
+        return set_up(plan, notes, resumed, self._new_settings)
 
     def _check_rows(self, run: Run, probed: Probed) -> None:
         if run.env_threads and probed.kind != "single":
             raise ConfigError("env_threads is for single envs. Drop it, and add workers if this env waits.")
         if probed.kind == "vector" and probed.rows != run.envs_per_worker and not self._sized:
-            if (rows := self.backend.probe(self._source, 0, run.envs_per_worker).rows) != run.envs_per_worker:
+            if (rows := self.backend.probe(self._source, 0, run.envs_per_worker)[0].rows) != run.envs_per_worker:
                 raise ConfigError(
                     f"the vector env has {rows} envs, but envs_per_worker is {run.envs_per_worker}. "
                     "Make them equal, or give the factory an argument num_envs."
@@ -94,9 +92,10 @@ class NewRun(Request):
 
     def set_up(self, held: contextlib.ExitStack) -> "Setup":
         """A size that the user left unset gives way until the machine can hold the run."""
-        source, backend = self._source, self.backend
+        backend = self.backend
         cores = backend.start(self._run.workers or usual_workers(self._algorithm, usable_cores()), held)
-        probed = backend.probe(source, 0)
+        probed, source = backend.probe(self._source, 0)
+        self._source = source
         from a3c.networks.spec import ModelSpec
         from a3c.runtime.limits import TooLarge
 
@@ -107,7 +106,8 @@ class NewRun(Request):
             self._run = self._run.filled({"envs_per_worker": probed.rows})
         batch: dict[str, Any] = {"grids": grids, "vector": probed.kind == "vector", "agents": _agents(probed)}
         notes = [*source.notes, *probed.notes]
-        notes += doubts(parts, ActionCodec(probed.interface.action), self._run.network.image_layout)
+        require_fitting_mask(parts, ActionCodec(probed.interface.action))
+        notes += doubts(parts, self._run.network.image_layout)
         unset, lowered = self._run.unset() | self._algorithm.unset(), dict[str, int]()
         while True:
             configs = self._run.filled(lowered), self._algorithm.filled(lowered)
@@ -171,16 +171,15 @@ class ResumedRun(Request):
             self._folder.claim()
             on_failure.callback(self._folder.release)
             cores = self.backend.start(self._run.workers, held)
-            probed = self.backend.probe(self._source, 0)
+            probed, self._source = self.backend.probe(self._source, 0)
             from a3c.networks.spec import ModelSpec
 
             spec = ModelSpec.from_data(self._config["model"], **self._code)
             spec = dataclasses.replace(spec, algorithm=self._algorithm)
             spec.interface.require(probed.interface, "the env", "Resume with the env that the run was trained on.")
-            notes = [note for note in self._source.notes if note == REBUILT or self._source.as_registered]
             lifted: dict[str, Any] = dict.fromkeys(self._spent_limits())
             run = dataclasses.replace(self._run, network=spec.network, **lifted)
-            setup = self._set_up(run, spec, probed, cores, notes, self._folder)
+            setup = self._set_up(run, spec, probed, cores, [], self._folder)
             on_failure.pop_all()
         return setup
 
@@ -213,7 +212,7 @@ def _configs(algorithm: Algorithm, settings: dict[str, Any]) -> tuple[Run, Algor
     def among(names: list[str]) -> dict[str, Any]:
         return {name: settings[name] for name in names if name in settings}
 
-    run = Run(**among(Run.names()))
+    run = Run(**{name: value for name, value in among(Run.names()).items() if name != "network" or value is not None})
     run = dataclasses.replace(run, network=dataclasses.replace(run.network, **among(Network.names())))
     own = [name for name in algorithm.names() if name not in (*Run.names(), *Network.names())]
     return run, dataclasses.replace(algorithm, **among(own))

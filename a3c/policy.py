@@ -2,8 +2,7 @@
 
 import contextlib
 import os
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -19,10 +18,11 @@ from a3c.envs.episodes import Evaluation, FunctionPlayer, play
 from a3c.envs.handle import EnvHandle
 from a3c.envs.observations import TimeStep
 from a3c.envs.opening import open_handle
-from a3c.envs.source import REBUILT, EnvSource
+from a3c.envs.source import EnvSource
 from a3c.errors import ConfigError, EnvError
 from a3c.files import output_path
 from a3c.hogwild.state import SharedState
+from a3c.hogwild.store import uncompiled
 from a3c.networks.numpy_policy import for_acting
 from a3c.networks.spec import ModelSpec
 from a3c.storage import checkpoints
@@ -91,6 +91,9 @@ class Policy:
         """
         count = self._preprocessor.parts[0].batch_size(observations)
         timestep, core = self._advanced(state, reward, count)
+        if not count:
+            nothing = np.zeros((0, timestep.codec.width), np.float32)
+            return timestep.codec.decode_batch(nothing), State(timestep, nothing, core)
         if first is not None:
             if np.shape(first) != (count,):
                 raise ConfigError(f"first has shape {np.shape(first)}. Give a flag for each of the {count} rows.")
@@ -137,11 +140,8 @@ class Policy:
 
     def _env_source(self, env: Any, kwargs: dict[str, Any] | None) -> EnvSource:
         if env is not None or self._source is None:
-            source = EnvSource.from_data(self._env, env, kwargs)
-            if REBUILT in source.notes:
-                warnings.warn(REBUILT, stacklevel=3)
-            return source
-        return replace(self._source, kwargs={**self._source.kwargs, **(kwargs or {})})
+            return EnvSource.from_data(self._env, env, kwargs)
+        return replace(self._source, kwargs={**self._source.kwargs, **(kwargs or {})}).checked()
 
     def _checkpoint(self, steps: int) -> checkpoints.Checkpoint:
         """All that `load` needs."""
@@ -156,7 +156,8 @@ class Policy:
 
     def _restore(self, checkpoint: checkpoints.Checkpoint, remedy: str = "") -> None:
         try:
-            self._model.load_state_dict(checkpoint["weights"])
+            names = {uncompiled(name): name for name in self._model.state_dict()}
+            self._model.load_state_dict({names.get(uncompiled(k), k): v for k, v in checkpoint["weights"].items()})
             self._preprocessor.normalizer.load_state_dict(checkpoint["normalizer"])
             self._steps, self.greedy = checkpoint["steps"], checkpoint.get("greedy", True)
         except (RuntimeError, KeyError, ValueError) as error:
@@ -238,7 +239,8 @@ def load(
     policy = policy_of(checkpoint, ModelSpec.from_data(checkpoint["model"], encoder=encoder, module=module))
     if env is not None or env_kwargs is not None:
         policy._source = EnvSource.from_data(checkpoint["env"], env, env_kwargs)
-        open_env(policy, policy._source, None).env.close()
+        with staying_in_place():
+            open_env(policy, policy._source, None).env.close()
     return policy
 
 
@@ -258,8 +260,16 @@ class Episodes(Settings):
     info_keys: tuple[str, ...] = setting("", ())
 
 
+@contextlib.contextmanager
+def staying_in_place() -> Iterator[None]:
+    """An env may change the working folder."""
+    with contextlib.chdir("."):
+        yield
+
+
+@staying_in_place()
 def evaluate(
-    policy: Policy | str | os.PathLike[str] | Callable[[Any], Any],
+    policy: Policy | str | os.PathLike[str] | Callable[..., Any],
     env: Any = None,
     episodes: int = 10,
     seed: int = 0,
@@ -272,7 +282,8 @@ def evaluate(
     """Plays whole episodes, with the preprocessing that the policy was trained on.
 
     Args:
-        policy: a policy, a path for `load`, or a function from an observation to an action.
+        policy: a policy, a path for `load`, or a function from an observation to an action. If that takes `mask`,
+            it gets the env's action mask.
         env: anything that `train` takes; by default, the env of the policy's run.
         seed: episode i is reset with `seed + i`.
         greedy: take the likeliest actions, not random draws; by default, as the policy's run chose.

@@ -43,7 +43,7 @@ class Result:
 
 
 def train(env: Any, algorithm: str | Algorithm = "a3c", **settings: Any) -> Result:
-    """Trains until a limit or the target is reached, or Ctrl-C is pressed.
+    """Trains until a limit or the target is reached. Ctrl-C saves the run, and then raises KeyboardInterrupt.
 
     Args:
         env: an id, an `EnvSpec`, an Env class, a factory, or an env to copy.

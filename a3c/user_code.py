@@ -1,24 +1,27 @@
-"""The user's code: sending it to another process, saying why when that fails, and noticing what does not travel."""
+"""The user's code: sending it to another process, saying why when that fails, and telling whether two are alike."""
 
-import enum
+import contextlib
 import functools
+import hashlib
 import importlib
 import inspect
 import io
+import multiprocessing
+import random
 import site
 import sys
 import sysconfig
-from collections.abc import Callable, Iterable, Iterator
-from numbers import Number
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from a3c.errors import ConfigError
 
-_MOST_ITEMS, _DEEPEST = 100, 3  # of a module's variable, to be compared
+_PYTHONS_OWN = ("__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl")  # in a class
 
 
 def dumps(value: Any) -> bytes:
@@ -74,38 +77,54 @@ def own_modules() -> dict[str, Path]:
     }
 
 
-def module_variables(names: Iterable[str]) -> dict[str, str]:
-    """The plain values that these modules hold, also in their classes, dicts and objects, as text by dotted name."""
-    found: dict[str, str] = {}
+def is_generator(value: Any) -> bool:
+    """Of random numbers."""
+    kind = type(value)
+    return kind in (random.Random, np.random.RandomState) or (
+        kind.__name__ == "Generator" and _home(kind).startswith(("numpy.", "torch"))
+    )
 
-    def visit(name: str, value: Any, home: str, depth: int) -> None:
-        if value is None or isinstance(value, Number | str | enum.Enum):
-            found[name] = repr(value)[:200]
-        elif inspect.isfunction(value):
-            found[name] = f"{value.__module__}.{value.__qualname__}"
-        elif depth < _DEEPEST:
-            if _home(type(value)) == "numpy" and getattr(value, "size", _MOST_ITEMS) < _MOST_ITEMS:
-                visit(name, value.tolist(), home, depth)
-            elif type(value) in (list, tuple, dict) and 0 < len(value) < _MOST_ITEMS:
-                for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-                    visit(f"{name}[{key!r}]", item, home, depth + 1)
-            elif not isinstance(value, ModuleType) and _home(value) in (home, "types", "argparse", *own):
-                attributes(name, value, home, depth + 1)
 
-    def attributes(name: str, owner: Any, home: str, depth: int) -> None:
-        for key, value in list(getattr(owner, "__dict__", {}).items()):
-            if isinstance(key, str) and not key.startswith("_"):
-                visit(f"{name}.{key}", value, home, depth)
+def digest(value: Any) -> str | None:
+    """A hash that equal values have in every process. None for what cannot be pickled."""
+    for forgetful in (True, False):  # only a value with a cycle needs the pickler to remember what it has seen
+        hashed = hashlib.sha256()
+        pickler = _CanonicalPickler(SimpleNamespace(write=hashed.update))
+        pickler.fast, pickler.seen = forgetful, set()
+        with contextlib.suppress(Exception):
+            pickler.dump(value)
+            return hashed.hexdigest()[:12]
+    return None
 
-    own = [name for name in names if name in sys.modules]
-    for name in own:
-        attributes(name, sys.modules[name], name, 0)
-    return found
+
+class _CanonicalPickler(Pickler):
+    """It leaves out what differs between processes by chance: a set's order, a generator's state, code's place."""
+
+    seen: set[int]
+
+    def persistent_id(self, value: Any) -> Any:
+        if type(value) in (set, frozenset):
+            return sorted(str(digest(each)) for each in value)
+        if isinstance(value, CodeType):
+            return [value.co_code, value.co_consts, value.co_names]
+        if not (inspect.isfunction(value) or isinstance(value, type)):
+            return "generator" if is_generator(value) else None
+        name = f"{getattr(value, '__module__', '')}.{value.__qualname__}"
+        if id(value) in self.seen or not (name.startswith("__main__.") or "<" in name):
+            return name
+        self.seen.add(id(value))
+        members = [member for label, member in _members(value) if label not in _PYTHONS_OWN]
+        return [name, members, value.__bases__ if isinstance(value, type) else value.__code__]
 
 
 def _home(value: Any) -> str:
     """Some classes of C extensions have none."""
     return getattr(value if isinstance(value, type) else type(value), "__module__", "builtins")
+
+
+def bequeath(value: Any) -> None:
+    """Every process that this one spawns, such as an AsyncVectorEnv's, unpickles `value` before it runs."""
+    multiprocessing.current_process()._config[f"a3c {id(value)}"] = value  # type: ignore[attr-defined]
 
 
 def require_sendable(value: Any, what: str) -> None:
@@ -147,7 +166,7 @@ def _members(value: Any) -> Iterator[tuple[str, Any]]:
     if inspect.isfunction(value):
         for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
             yield name, cell.cell_contents
-        yield from ((name, value.__globals__[name]) for name in value.__code__.co_names if name in value.__globals__)
+        yield from ((name, value.__globals__[name]) for name in _names(value.__code__) if name in value.__globals__)
         yield from ((name, p.default) for name, p in signature(value).parameters.items())
     elif inspect.ismethod(value):
         yield "self", value.__self__
@@ -159,3 +178,8 @@ def _members(value: Any) -> Iterator[tuple[str, Any]]:
         yield from ((str(index), item) for index, item in enumerate(value))
     elif _home(type(value)).partition(".")[0] not in sys.stdlib_module_names or isinstance(value, type):
         yield from getattr(value, "__dict__", {}).items()
+
+
+def _names(code: CodeType) -> list[str]:
+    """Those that it looks up, also in its comprehensions and inner functions."""
+    return [*code.co_names, *(name for each in code.co_consts if isinstance(each, CodeType) for name in _names(each))]

@@ -1,16 +1,4 @@
-"""A logger of your own: each row of the run's three logs becomes a line of JSON.
-
-For Weights & Biases, keep `self.run = wandb.init()`, end with `self.run.finish()`, and log so:
-
-    self.run.log({f"{table}/{name}": value for name, value in row.items() if value is not None})
-
-For MLflow, whose active run belongs to one thread, keep `self.client = mlflow.MlflowClient()` and
-`self.id = self.client.create_run("0").info.run_id`, end with `self.client.set_terminated(self.id)`, and log so:
-
-    for name, value in row.items():
-        if isinstance(value, int | float):
-            self.client.log_metric(self.id, f"{table}/{name}", value, step=row["step"])
-"""
+"""A logger of your own: each row of the run's three logs becomes a line of JSON."""
 
 import json
 from pathlib import Path

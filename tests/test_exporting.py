@@ -118,3 +118,22 @@ def test_a_policy_that_samples_is_exported_sampling_unless_told_otherwise():
         given = {"observation": np.array(0), "state": np.zeros(session.get_inputs()[1].shape, np.float32)}
         choices, reals, _ = zip(*(session.run(None, given) for _ in range(200)), strict=True)
         assert (len(np.unique(choices)), min(100, len(np.unique(reals)))) == distinct
+
+
+@pytest.mark.slow
+def test_the_file_holds_no_secret_and_a_nan_never_frees_a_masked_action():
+    class Keyed(Spaces):
+        def __init__(self, api_key):
+            super().__init__(Box(-1, 1, (2,)), Discrete(3))
+
+        def action_masks(self):
+            return [0, 1, 1]
+
+    a3c.export(train_inline(Keyed, env_kwargs={"api_key": "hunter2"}, steps=300).policy, "policy.onnx")
+    assert b"hunter2" not in Path("policy.onnx").read_bytes()
+    session = onnxruntime.InferenceSession("policy.onnx")
+    state = np.zeros(session.get_inputs()[1].shape, np.float32)
+    for value in (np.nan, np.inf, 0):
+        inputs = {"observation": np.float32([value, 0]), "state": state, "mask": np.array([False, True, True])}
+        action, state = session.run(None, inputs)
+        assert action in (1, 2) and np.isfinite(state).all()

@@ -117,3 +117,15 @@ def test_flat_settings_reach_the_algorithm_and_the_network_and_override_a_config
     folder = train_inline("CartPole-v1", config, network=network, epochs=2, hidden_size=24, steps=1).run_dir
     algorithm, network = (read_json(folder, "config")["model"][part] for part in ("algorithm", "network"))
     assert (algorithm["gamma"], algorithm["epochs"], network["layers"], network["hidden_size"]) == (0.9, 2, 1, 24)
+
+
+def test_no_network_is_the_default_one_and_a_batch_may_be_empty():
+    policy = train_inline("Pendulum-v1", network=None, steps=8).policy
+    assert policy.act_batch(np.zeros((0, 3)))[0].shape == (0, 1)
+
+
+def test_advice_is_not_far_fetched():
+    with pytest.raises(a3c.ConfigError, match=r"no setting 'banana'\. None is like it"):
+        a3c.train("CartPole-v1", banana=1)
+    (note,) = train_inline("PongNoFrameskip-v4", steps=8, envs_per_worker=1).notes
+    assert "No episode" in note and "TimeLimit" not in note

@@ -123,6 +123,10 @@ def _terminable() -> Iterator[None]:
 def _guard_against_signals() -> None:
     def reset_in_fork() -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if numpy := sys.modules.get("numpy"):  # or all the envs of an AsyncVectorEnv would draw alike
+            numpy.random.seed()
+        if torch := sys.modules.get("torch"):
+            torch.default_generator.seed()
 
     # Ctrl-C and a closed terminal reach the whole process group, but they are for the supervisor to act on.
     for number in {signal.SIGINT, *ENDING} - {signal.SIGTERM}:

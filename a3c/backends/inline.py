@@ -2,8 +2,9 @@
 
 import bdb
 import contextlib
+from collections.abc import Iterator
 
-from a3c.runtime.launcher import Finished, Message, Task, TaskFactory, failure_of
+from a3c.runtime.launcher import Failed, Finished, Message, Task, TaskFactory, failure_of
 
 
 class _Outbox:
@@ -22,34 +23,39 @@ class InlineLauncher:
         self._messages: list[tuple[int, Message]] = []
 
     def launch(self, slot: int, factory: TaskFactory, shared: object) -> None:
-        try:
+        with self._ending_on_failure(slot):
             self._tasks[slot] = factory(shared, _Outbox(slot, self._messages))
-        except Exception as error:
-            self._fail(slot, error)
 
     def poll(self, accept: bool) -> list[tuple[int, Message]]:
         for slot in sorted(self._tasks) if accept else ():
-            try:
+            with self._ending_on_failure(slot):
                 if not self._tasks[slot].turn():
                     self._tasks.pop(slot).close()
                     self._messages.append((slot, Finished()))
-            except Exception as error:
-                self.terminate(slot)
-                self._fail(slot, error)
         messages = list(self._messages)
         self._messages.clear()
         return messages
 
     def terminate(self, slot: int) -> None:
-        if task := self._tasks.pop(slot, None):
-            with contextlib.suppress(Exception):
-                task.close()
+        if slot in self._tasks:
+            self._end(slot, Failed("was terminated"))
 
     def close(self) -> None:
         for slot in list(self._tasks):
             self.terminate(slot)
 
-    def _fail(self, slot: int, error: Exception) -> None:
-        if isinstance(error, bdb.BdbQuit):  # leaving the debugger ends the run; it is no fault to recover from
-            raise error
-        self._messages.append((slot, failure_of(error)))
+    @contextlib.contextmanager
+    def _ending_on_failure(self, slot: int) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self._end(slot, failure_of(error))
+            # Ctrl-C, an exit and leaving the debugger end the run: they are no faults to recover from.
+            if isinstance(error, bdb.BdbQuit) or not isinstance(error, Exception):
+                raise
+
+    def _end(self, slot: int, failure: Failed) -> None:
+        self._messages.append((slot, failure))
+        if task := self._tasks.pop(slot, None):
+            with contextlib.suppress(Exception):
+                task.close()

@@ -60,7 +60,8 @@ def _repeat(config: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     if (eval_env := config.get("eval_env")) and given.get("eval_every", found.get("eval_every", "auto")) is not None:
         if eval_env["id"] is None and "eval_env" not in given:
             raise ConfigError("this run's eval_env came from your code. Give it again, as --eval-env file.py:factory.")
-        found["eval_env"] = eval_env["id"]
+        if "eval_env" not in given:
+            found["eval_env"] = EnvSource.from_data(eval_env).env_id
     if config["env"]["id"] is None and "env" not in given:
         raise ConfigError("this run's env came from your code. Give it again: a3c train file.py:factory --config ...")
     kwargs = EnvSource.from_data(config["env"], given.get("env"), given.get("env_kwargs")).kwargs

@@ -5,18 +5,20 @@ import json
 from pathlib import Path
 from typing import Any
 
+from tabulate import tabulate
+
 import a3c
 from a3c.backends import backend_of
 from a3c.backends.ray.connection import connected
 from a3c.backends.ray.user_files import UserFiles
-from a3c.cli.trials import Sweep, Trial, as_text, ranked, trials_of
+from a3c.cli.trials import Sweep, Trial, ranked, trials_of
 from a3c.config.algorithms import as_algorithm
 from a3c.config.run import Run
 from a3c.envs.source import EnvSource
 from a3c.errors import ConfigError, require_extra
 from a3c.files import printable, replacing
 from a3c.loggers.csv import csv_lines
-from a3c.plotting.curves import read_curve
+from a3c.plotting.curves import read_curves
 from a3c.storage.run_folder import RunFolder
 
 
@@ -75,12 +77,13 @@ def _report(trials: list[Trial], folder: Path, say: Any) -> None:
     curves = []
     for trial in trials:
         with contextlib.suppress(ConfigError):  # it failed, or finished no episode
-            curves.append(read_curve(folder / trial.name))
+            curves += read_curves(folder / trial.name)
     targets = {(curve.settings() or {}).get("target_return") for curve in curves}
     table = ranked(trials, folder, targets.pop() if len(targets) == 1 else None)
     with replacing(folder / "results.csv") as file:
         file.write(csv_lines(table))
-    say(f"\n{as_text(table)}\n\nTable: {folder / 'results.csv'}")
+    text = tabulate(table, "firstrow", "plain", missingval="-", disable_numparse=True)
+    say(f"\n{text}\n\nTable: {folder / 'results.csv'}")
     if curves:
         a3c.plot([curve.folder for curve in curves if curve.folder], folder / "curves.png")
         say(f"Curves: {folder / 'curves.png'}")

@@ -14,7 +14,6 @@ from typing import Any
 from a3c.config.base import Settings, options_of, setting, setting_advice
 from a3c.config.file import HINTS, from_word, literal
 from a3c.errors import ConfigError
-from a3c.files import printable
 
 _NOT_SWEPT = ("env", "env_kwargs", "seed", "run_dir", "info_keys", "backend", "ray_address", "quiet")
 _ENV_KWARG = "env_kwargs."
@@ -27,7 +26,7 @@ class Sweep(Settings):
     grid: tuple[str, ...] = setting("NAME=A,B,C: every combination of these values.", ())
     search: tuple[str, ...] = setting("NAME=LOW:HIGH, NAME=LOW:HIGH:log or NAME=A,B,C: drawn at random.", ())
     draws: int = setting("How many draws of --search to try.", 8, least=1)
-    stop_early: bool = setting("Stop a trial that is in the worse half after a quarter, or half, of its limit.", True)
+    stop_early: bool = setting("Stop a trial that is in the worse half after a quarter, or half, of its limit.", False)
     sweep_dir: str | None = setting("The folder for the trials; by default a new one under runs/.")
 
 
@@ -99,32 +98,27 @@ def _draw(name: str, text: str, dice: random.Random) -> Any:
 def ranked(trials: list[Trial], folder: Path, target: float | None) -> list[list[Any]]:
     """A header, then a row for each combination, the best first.
 
-    Returns count up to the target, past which the fewer steps win. A failed seed puts its row below all others.
+    Returns count up to the target, past which the fewer steps win. Only seeds that ran to their end count,
+    and a row with one that was stopped, or has failed, comes after those without.
     """
     combinations: dict[str, list[Trial]] = {}
     for trial in trials:
         combinations.setdefault(trial.name.partition("-")[0], []).append(trial)
     entries = []
     for number, seeds in combinations.items():
-        summaries = [summary for trial in seeds if (summary := _summary(folder / trial.name))]
+        ended = [summary for trial in seeds if (summary := _summary(folder / trial.name))]
+        summaries = [summary for summary in ended if summary["stop_reason"] not in ("stopped", "interrupted")]
         returns = [summary["mean_return"] for summary in summaries if summary["mean_return"] is not None]
         steps = round(statistics.fmean(summary["steps"] for summary in summaries)) if summaries else None
-        stopped = sum(summary["stop_reason"] in ("stopped", "interrupted") for summary in summaries)
-        failed = len(seeds) - len(summaries)
+        stopped, failed = len(ended) - len(summaries), len(seeds) - len(ended)
         score = statistics.fmean(min(each, math.inf if target is None else target) for each in returns or [-math.inf])
         figures = [float(f"{pick(returns):.5g}") if returns else None for pick in (statistics.fmean, min, max)]
         choice = [str(value) if value is None else value for value in seeds[0].choice.values()]
         row = [f"{number}-seed-*", *choice, *figures, steps, len(seeds), stopped, failed]
-        entries.append(((failed > 0, -score, steps or 0), row))
+        entries.append(((failed > 0, stopped, -score, steps or 0), row))
     entries.sort(key=lambda entry: entry[0])
     header = ["rank", "folders", *trials[0].choice, "return", "worst", "best", "steps", "seeds", "stopped", "failed"]
     return [header, *([rank, *row] for rank, (_, row) in enumerate(entries, 1))]
-
-
-def as_text(table: list[list[Any]]) -> str:
-    cells = [["-" if value is None else printable(str(value)) for value in row] for row in table]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in cells)
 
 
 def _summary(run: Path) -> dict[str, Any] | None:

@@ -1,6 +1,5 @@
 """What this process may use of the machine, container limits included."""
 
-import math
 import os
 import shutil
 from pathlib import Path
@@ -12,20 +11,14 @@ _MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for group in _groups("cpu"):
-        quota = _numbers(group / "cpu.max") or [
-            *_numbers(group / "cpu.cfs_quota_us"),
-            *_numbers(group / "cpu.cfs_period_us"),
-        ]
-        if len(quota) == 2:
-            cores = min(cores, math.ceil(quota[0] / quota[1]))
-    return cores
+    import loky  # here, so that `a3c --help` does not wait for it
+
+    return loky.cpu_count()
 
 
 def free_memory() -> int:
     free = psutil.virtual_memory().available
-    for group in _groups("memory"):
+    for group in _memory_groups():
         for limit in _numbers(group / "memory.max") or _numbers(group / "memory.limit_in_bytes"):
             # The group's own usage figure includes file caches, which the kernel would give back.
             counts = dict(line.split() for line in _text(group / "memory.stat").splitlines())
@@ -59,13 +52,13 @@ def _process_limit(name: str) -> int | None:
     return None if limit == resource.RLIM_INFINITY else limit
 
 
-def _groups(controller: str) -> set[Path]:
+def _memory_groups() -> set[Path]:
     """This process's control groups and their ancestors, in both versions of the hierarchy."""
-    groups = {_CGROUPS, _CGROUPS / controller}
+    groups = {_CGROUPS, _CGROUPS / "memory"}
     for line in _text(_MEMBERSHIP).splitlines():
         _, controllers, name = line.split(":", 2)
-        if not controllers or controller in controllers.split(","):
-            root, path = _CGROUPS / (controller if controllers else ""), Path(name.lstrip("/"))
+        if not controllers or "memory" in controllers.split(","):
+            root, path = _CGROUPS / ("memory" if controllers else ""), Path(name.lstrip("/"))
             groups.update(root / part for part in (path, *path.parents))
     return groups
 

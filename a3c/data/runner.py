@@ -37,7 +37,7 @@ class Monitor(Protocol):
 
     def stepped(self, count: int) -> None: ...
 
-    def episode(self, total_reward: float, length: int, info: dict[str, Any]) -> None: ...
+    def episode(self, env: int, total_reward: float, length: int, info: dict[str, Any]) -> None: ...
 
     def updated(self, metrics: dict[str, float]) -> None:
         """One update was pushed."""
@@ -160,7 +160,7 @@ class EnvRunner:
         if count:
             self._updater.stepped(self.stepped, envs.rewards[self.stepped], self.ended)
         for env in envs.finished(self.ended):
-            monitor.episode(*envs.episode(env))
+            monitor.episode(env, *envs.episode(env))
 
     def restart(self) -> None:
         """Begins a new episode where the last step ended one."""

@@ -5,6 +5,8 @@ The vector holds an index for each *choice* (an element of a Discrete, MultiDisc
 previous-action input and `Policy.act` all use it.
 """
 
+import functools
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -68,6 +70,19 @@ class ActionCodec:
         else:
             batch = (columns.astype(np.int64) + self._starts[leaf.path]).astype(leaf.dtype, copy=False)
         return batch.reshape(len(columns), *leaf.shape)
+
+    def allows(self, action: Any, legal: NDArray[np.bool_]) -> bool:
+        """Whether the discrete parts of the env's own `action` are among the `legal` options."""
+        try:
+            parts = [
+                np.reshape(functools.reduce(operator.getitem, leaf.keys, action), leaf.size) - self._starts[leaf.path]
+                for leaf in self._choices
+            ]
+        except (LookupError, TypeError, ValueError):
+            return False
+        chosen = np.concatenate([[], *parts])
+        inside = ((chosen >= 0) & (chosen < self.counts) & (chosen % 1 == 0)).all()
+        return bool(inside and legal[chosen.astype(np.int64) + self.offsets].all())
 
     def features(self, actions: NDArray[np.float32]) -> NDArray[np.float32]:
         """[N, width] -> [N, options + reals]: a one-hot vector a choice, then the reals as they acted."""

@@ -73,7 +73,10 @@ class AgentsHandle(EnvHandle):
 
     def mask(self) -> Any:
         """Of the first agent that plays."""
-        return self.info_of(self.playing[0]).get(MASK_KEY) if self.playing else None
+        return self.mask_of(self.playing[0]) if self.playing else None
+
+    def mask_of(self, row: int) -> Any:
+        return self.info_of(row).get(MASK_KEY)
 
     def name(self, place: int) -> str:
         return f"agent {self._names[place]!r}"

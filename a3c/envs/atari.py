@@ -48,7 +48,8 @@ def atari_options(spec: EnvSpec, kwargs: dict[str, Any]) -> dict[str, Any]:
     given = {**spec.kwargs, **kwargs}
     defaults = {**_EMULATOR_OPTIONS, "frameskip": FRAME_SKIP, "rows": _ROWS.get(given["game"]), "shrink": 4}
     check_names(kwargs, [*defaults, "obs_type", "render_mode"], "an Atari env")
-    if kwargs.get("frameskip", FRAME_SKIP) != FRAME_SKIP:
+    of_the_id = 1 if "NoFrameskip" in spec.id else (2, 5) if spec.id.endswith(("-v0", "-v4")) else FRAME_SKIP
+    if given.get("frameskip", FRAME_SKIP) not in (FRAME_SKIP, FRAME_SKIP if "frameskip" in kwargs else of_the_id):
         raise ConfigError(
             f"Atari steps are always {FRAME_SKIP} frames here. For another frameskip, pass a factory that "
             "applies gymnasium.wrappers.AtariPreprocessing."
@@ -81,7 +82,8 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
 
     A step is four frames. The observation is the brighter of the last two, in grey, a quarter as high and
     as wide: [height, width, 1]. A game starts with 1 to 30 no-ops and is one episode; rewards are raw.
-    `info["life_lost"]` marks a lost life. The id's sticky-action setting is kept.
+    `info["life_lost"]` marks a lost life. The id's sticky-action setting is kept. A life that has gone 100 steps with
+    neither a reward nor FIRE gets one FIRE.
 
     Args:
         env_id: such as "PongNoFrameskip-v4" or "ALE/Breakout-v5".
@@ -115,7 +117,7 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
         self._kept_rows = slice(top + (bottom - top) % shrink, bottom)
         rows = (bottom - top) // shrink
         self._halves = [(width // shrink << left, rows << left) for left in reversed(range(_HALVINGS[shrink]))]
-        self._lives, self._serving = 0, False
+        self._lives = 0
         self._unserved: int | None = 0  # steps without FIRE; None once this life has earned a reward
         self.time_limit = -(-(self.options["max_num_frames_per_episode"] or 0) // FRAME_SKIP) or None
         self.action_space = gym.spaces.Discrete(len(self._actions))  # type: ignore[assignment]
@@ -141,9 +143,7 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
     def step(self, action: int) -> tuple[NDArray[np.uint8], float, bool, bool, dict[str, Any]]:
         """In training, `AtariBatch` steps several games in place of this: keep the two equal."""
         screens = np.empty((1, *self._screens_shape), np.uint8)
-        outcome = self._emulate(self._served(action) if self._serving else action, *screens[0])
-        if outcome[0] or outcome[3]["life_lost"]:
-            self._unserved = 0 if outcome[3]["life_lost"] else None
+        outcome = self._emulate(action, *screens[0])
         return self._pictures(screens)[0], *outcome
 
     def _served(self, action: int) -> int:
@@ -151,7 +151,7 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
 
         Breakout waits for it, and a greedy policy that never presses it would stand there for the rest of the game.
         """
-        if self._unserved is None or not self._lives or ale_py.Action.FIRE not in self._actions:
+        if self._unserved is None or ale_py.Action.FIRE not in self._actions:
             return action
         self._unserved = 0 if "FIRE" in self._actions[action].name else self._unserved + 1
         if self._unserved < _LONGEST_WAIT:
@@ -161,13 +161,15 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
 
     def _emulate(self, action: int, third: Screen, fourth: Screen) -> tuple[float, bool, bool, dict[str, Any]]:
         """A step but for its observation, in place of which the last two frames are written out."""
-        ale, code = self.ale, self._actions[action]
+        ale, code = self.ale, self._actions[self._served(action) if self._lives else action]
         reward = ale.act(code) + ale.act(code) + ale.act(code)
         ale.getScreen(third)
         reward += ale.act(code)
         ale.getScreen(fourth)
         lives, before = ale.lives(), self._lives
         self._lives = lives
+        if reward or lives < before:
+            self._unserved = 0 if lives < before else None
         info = {"lives": lives, "life_lost": lives < before}
         over, cut = ale.game_over(with_truncation=False), ale.game_truncated()
         return float(reward), over, cut, info

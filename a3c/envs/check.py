@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from a3c.envs.compatibility import OLD_API_NOTE
 from a3c.envs.episodes import Evaluation, Observer, RandomPlayer, play
 from a3c.envs.handle import EnvHandle
-from a3c.envs.observations import doubts, mask_parts
+from a3c.envs.observations import doubts, mask_parts, require_fitting_mask
 from a3c.envs.opening import open_handle
 from a3c.envs.source import EnvSource
 from a3c.envs.spaces import summary
@@ -74,9 +74,11 @@ class _Inspection(Observer):
         for part in self._parts:
             reading = f", read as an image of {' x '.join(map(str, part.shape))}" if part.image else ""
             report.facts.append(f"{part.leaf.path}: {summary(part.leaf)}{reading}")
-        report.warnings |= {text: text for text in doubts(self._parts, self._codec, "auto")}
+        report.warnings |= {text: text for text in doubts(self._parts, "auto")}
         report.facts += [f"{leaf.path}: {summary(leaf)}" for leaf in self._codec.leaves]
 
+        handle.require_trainable()
+        require_fitting_mask(self._parts, self._codec)
         with handle.locating():
             self._first = self._read(handle.reset(0))
             if not _equal(self._first, self._read(handle.reset(0))):

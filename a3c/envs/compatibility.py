@@ -27,8 +27,8 @@ def kind_of(env: Any) -> Kind:
         raise ConfigError("this is a VecEnv of Stable-Baselines3. Give one env, or a gymnasium.vector.VectorEnv.")
     if "AECEnv" in bases:
         raise ConfigError(
-            "this env is turn-based (an AECEnv), but agents must act at once. Give its parallel_env(), or convert it "
-            "with pettingzoo.utils.aec_to_parallel or, if its agents really take turns, turn_based_aec_to_parallel."
+            "this env is turn-based (an AECEnv), but agents must act at once. If its module has a parallel_env, give "
+            "that. Games whose players really take turns cannot be trained."
         )
     return "agents" if "ParallelEnv" in bases else "single"
 
@@ -54,6 +54,16 @@ def layers(env: Any) -> list[Any]:
         if not (places or isinstance(env, Adapter)) or (env := getattr(env, [*places, "env"][0], None)) is None:
             return found
         found.append(env)
+
+
+def without_window(env: Any, render_mode: str | None = None) -> Any:
+    """The env with this `render_mode`, less any wrapper that opens a window."""
+    if isinstance(env, gym.Wrapper):
+        env.env = without_window(env.env, render_mode)
+    for layer in (found := layers(env)):
+        if layer is found[-1] or "render_mode" in vars(layer):
+            vars(layer)["render_mode"] = render_mode
+    return env.env if isinstance(env, gym.wrappers.HumanRendering) else env
 
 
 def reset_result(result: Any, env: Any) -> tuple[Any, Mapping[str, Any], bool]:

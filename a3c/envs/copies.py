@@ -1,81 +1,130 @@
-"""An env object as a factory of independent copies."""
+"""An env object as a factory of independent copies, and the trials that tell whether those are faithful."""
 
+import contextlib
+import copy
 import io
 import pickle
+import random
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from a3c import user_code
-from a3c.envs.compatibility import kind_of, layers
+from a3c.envs.compatibility import kind_of, layers, modernised, without_window
 from a3c.errors import ConfigError
 
 _AS_IT_IS: Any = object()
+_TRIAL_STEPS = 30
+_NO_STATE = ("env", "spec", "_cached_spec", "metadata", "render_mode", "_ezpickle_args", "_ezpickle_kwargs")
 
 
 class EnvCopies:
     """The env as it stands now. Later changes to the original reach no copy."""
 
     def __init__(self, env: Any) -> None:
-        name = type(env).__name__
         pickler = _Pickler(file := io.BytesIO())
         try:
             pickler.dump(env)
         except Exception:
-            cause = pickler.refusal or user_code.unsendable(env) or "it cannot be pickled"
-            raise ConfigError(
-                f"this {name} cannot be copied faithfully: {cause}. "
-                f"Pass a function that builds it, as in lambda: {_call_that_builds(env)}."
-            ) from None
-        self._content, self._classes = file.getvalue(), list(pickler.classes)
-        self.notes = pickler.notes
+            raise _refusal(env, pickler.refusal or user_code.unsendable(env) or "it cannot be pickled") from None
+        self._content, self._aside = file.getvalue(), [kept for _, kept in pickler.aside.values()]
         self.opens_window = any(isinstance(layer, gym.wrappers.HumanRendering) for layer in layers(env))
+        # This is the only case in which the original is stepped. Two copies that differ can prove nothing.
+        if pickler.doubt and (seen := self._trial()[0]) and seen == self._trial()[0] and seen != _play(env):
+            raise _refusal(env, f"a copy steps otherwise than the original, perhaps because {pickler.doubt}")
 
-    def __call__(self, render_mode: str | None = _AS_IT_IS) -> Any:
-        """Given a `render_mode`, the copy has that one, and no wrapper that opens a window."""
-        unpickler = _Unpickler(io.BytesIO(self._content))
-        unpickler.classes = self._classes
+    def __call__(self, render_mode: str | None = _AS_IT_IS, seed: int | None = None) -> Any:
+        """Given a `render_mode`, the copy has that and no window. Given a `seed`, its generators are its own."""
+        unpickler, seeds = _Unpickler(io.BytesIO(self._content)), np.random.default_rng(seed)
+        unpickler.aside = [
+            kept if isinstance(kept, type) else copy.deepcopy(kept) if seed is None else _reseeded(kept, seeds)
+            for kept in self._aside
+        ]
         env = unpickler.load()
-        if render_mode is _AS_IT_IS:
-            return env
-        env = _without_window(env)
-        *wrappers, innermost = layers(env)
-        for layer in (*(each for each in wrappers if "render_mode" in vars(each)), innermost):
-            vars(layer)["render_mode"] = render_mode
-        return env
+        return env if render_mode is _AS_IT_IS else without_window(env, render_mode)
+
+    def are_like(self, build: Callable[[], Any]) -> bool:
+        """Whether a copy and what `build` returns give the same from one seed, and then hold the same."""
+        return (ours := self._trial())[0] is not None and ours == self._trial(build)
+
+    def _trial(self, build: Callable[[], Any] | None = None) -> tuple[str | None, list[dict[str, str | None]]]:
+        with contextlib.suppress(Exception), contextlib.closing(build() if build else self(None)) as env:
+            return _play(env), [
+                {name: user_code.digest(value) for name, value in vars(layer).items() if name not in _NO_STATE}
+                for layer in layers(env)
+            ]
+        return None, []  # the probe will tell what is wrong with it
 
 
-def _call_that_builds(env: Any) -> str:
-    if kind_of(env) == "agents":
-        return "parallel_env(...)"
+def _play(env: Any) -> str | None:
+    """A digest of the observations and rewards of a few random steps, which are the same for every env."""
+    seen, kind, states = [], kind_of(env), (random.getstate(), np.random.get_state())
+    shown = [layer for layer in layers(env) if vars(layer).get("render_mode") == "human"]
+    try:
+        random.seed(0)
+        np.random.seed(0)
+        for layer in shown:
+            layer.render_mode = None
+        env = modernised(env)
+        seen.append(user_code.digest(env.reset(seed=0)[0]))
+        space = copy.deepcopy(env.action_space(env.agents[0]) if kind == "agents" else env.action_space)
+        space.seed(0)
+        for _ in range(_TRIAL_STEPS):
+            result = env.step({name: space.sample() for name in env.agents} if kind == "agents" else space.sample())
+            seen.append(user_code.digest(result[:2]))
+            if not env.agents if kind == "agents" else np.any(result[2:-1]):
+                break
+    except Exception as error:  # a random action may be illegal
+        seen.append(type(error).__name__)
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+        for layer in shown:
+            layer.render_mode = "human"
+    return user_code.digest(seen)
+
+
+def _reseeded(generator: Any, seeds: np.random.Generator) -> Any:
+    seed, kind = int(seeds.integers(2**32)), type(generator)
+    if isinstance(generator, np.random.Generator):
+        return np.random.Generator(type(generator.bit_generator)(seed))
+    return kind(generator.device).manual_seed(seed) if hasattr(generator, "manual_seed") else kind(seed)
+
+
+def _refusal(env: Any, cause: str) -> ConfigError:
     *wrappers, innermost = (type(layer).__name__ for layer in layers(env))
-    return f"{wrappers[0]}({innermost}(...))" if wrappers else f"{innermost}(...)"
-
-
-def _without_window(env: Any) -> Any:
-    if isinstance(env, gym.Wrapper):
-        env.env = _without_window(env.env)
-    return env.env if isinstance(env, gym.wrappers.HumanRendering) else env
+    call = f"{wrappers[0]}({innermost}(...))" if wrappers else f"{innermost}(...)"
+    if spec := getattr(layers(env)[-1], "spec", None):
+        call = f"gymnasium.make({spec.id!r})"
+    return ConfigError(
+        f"this {type(env).__name__} cannot be copied faithfully: {cause}. Pass a function that builds it and makes any "
+        f"changes to it, as in lambda: {'parallel_env(...)' if kind_of(env) == 'agents' else call}."
+    )
 
 
 class _Pickler(user_code.Pickler):
-    """Classes are set aside: unpickling one of a script's in the same process would overwrite its attributes.
+    """Generators are set aside, to be seeded. So are a script's classes: unpickling one in the same process would
+    overwrite its attributes.
 
     `EzPickle` keeps only the constructor's arguments, so it is passed by. A registered env may still need it for
-    what its constructor builds outside Python, such as a Box2D world; a note then names what is not copied.
+    what its constructor builds outside Python, such as a Box2D world.
     """
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
-        self.classes: dict[type, int] = {}
-        self.notes: list[str] = []
-        self.refusal = ""
+        self.aside: dict[int, tuple[int, Any]] = {}
+        self.doubt = self.refusal = ""  # why a copy may not be faithful, and why there can be none
 
     def persistent_id(self, value: Any) -> int | None:
-        if isinstance(value, type) and (
+        if isinstance(value, np.ndarray) and value.base is not None and not isinstance(value.base, bytes):
+            self.doubt = self.doubt or "it keeps a view of other memory, which a copy holds as an array of its own"
+        own = isinstance(value, type) and (
             getattr(value, "__module__", "") == "__main__" or "<locals>" in value.__qualname__
-        ):
-            return self.classes.setdefault(value, len(self.classes))
+        )
+        if own or user_code.is_generator(value):
+            return self.aside.setdefault(id(value), (len(self.aside), copy.deepcopy(value)))[0]
         return None
 
     def reducer_override(self, value: Any) -> Any:
@@ -88,16 +137,13 @@ class _Pickler(user_code.Pickler):
         if getattr(value, "spec", None) is None:
             self.refusal = f"{next(iter(causes.values()))}, and EzPickle would drop its state"
             raise pickle.PicklingError
-        self.notes.append(
-            f"{kind.__name__}'s {', '.join(causes)} cannot be copied, so each copy has what its constructor builds. "
-            "If you have changed any of those, pass a function that builds the env and changes it."
-        )
+        self.doubt = f"its {', '.join(causes)} cannot be copied, and is built anew"
         kept = {name: each for name, each in state.items() if name not in causes}
         return _constructed, (kind, value._ezpickle_args, value._ezpickle_kwargs), kept, None, None, _set_attributes
 
 
 def _constructed(kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return kind(*args, **kwargs)
+    return kind(*args, **kwargs | ({"render_mode": None} if kwargs.get("render_mode") == "human" else {}))
 
 
 def _set_attributes(target: Any, state: dict[str, Any]) -> None:
@@ -105,7 +151,7 @@ def _set_attributes(target: Any, state: dict[str, Any]) -> None:
 
 
 class _Unpickler(pickle.Unpickler):
-    classes: list[type]
+    aside: list[Any]
 
-    def persistent_load(self, index: int) -> type:
-        return self.classes[index]
+    def persistent_load(self, index: int) -> Any:
+        return self.aside[index]

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from a3c.envs.actions import ActionCodec
-from a3c.envs.atari import AtariEnv
 from a3c.envs.handle import EnvHandle, tracked
-from a3c.envs.observations import TimeStep, observation_parts
+from a3c.envs.observations import MASK_KEY, TimeStep, observation_parts
 from a3c.envs.opening import batch_of
 from a3c.envs.spaces import EnvInterface
+from a3c.errors import ConfigError
+from a3c.user_code import signature
 
 _CAP_WITHOUT_TIME_LIMIT = 10_000
 
@@ -61,9 +62,21 @@ class RandomPlayer:
 class FunctionPlayer(RandomPlayer):
     """Its function gets the env's own observation, and gives the env's own action."""
 
-    def __init__(self, interface: EnvInterface, function: Callable[[Any], Any]) -> None:
+    def __init__(self, interface: EnvInterface, function: Callable[..., Any]) -> None:
         super().__init__(interface)
-        self.function = function
+        self._function, self._takes_mask = function, "mask" in signature(function).parameters
+
+    def act(self, observation: Any, mask: Any, timestep: TimeStep, row: int) -> Any:
+        """`mask` is as the env gave it, outside its observation."""
+        if mask is None and timestep.mask_parts:
+            mask = observation[MASK_KEY]
+        action = self._function(observation, mask=mask) if self._takes_mask else self._function(observation)
+        if not self.codec.allows(action, timestep.mask[row]):
+            raise ConfigError(
+                f"the function chose {action!r:.60}, which is no legal action. Return a member of action_space and, if "
+                "the env has masks, take an argument `mask` and follow it."
+            )
+        return action
 
 
 class Observer:
@@ -101,9 +114,6 @@ def play(
     """
     observer, random = observer or Observer(), None if greedy else np.random.default_rng(seed)
     max_steps = max_steps or handles[0].interface().time_limit or _CAP_WITHOUT_TIME_LIMIT
-    for handle in handles:
-        if isinstance(handle.env, AtariEnv):
-            handle.env._serving = True
     kind: Callable[..., _Envs] = _SingleEnvs if handles[0].kind == "single" else _Rows
     envs, report = kind(player, handles, random, observer, info_keys), Evaluation([], [], 0)
     numbers: list[int] = []  # of the episodes that have ended, in that order, as are the report's lists and `infos`
@@ -176,7 +186,10 @@ class _SingleEnvs(_Envs):
         if fault := timestep.fault():
             raise self.handles[going[fault[0]]].located(fault[1])
         if isinstance(self.player, FunctionPlayer):
-            actions = [self.player.function(self._observations[env]) for env in going]
+            actions = [
+                self.player.act(self._observations[env], self.handles[env].mask(), timestep, row)
+                for row, env in enumerate(going)
+            ]
         else:
             vectors, self._memory = self.player._choose(timestep, self._memory, self.random)
             timestep.advance(vectors)
@@ -224,7 +237,8 @@ class _Rows(_Envs):
         batch.check()
         rows = batch.ready()
         if isinstance(self.player, FunctionPlayer):
-            batch.submit([self.player.function(self._handle.observation(row)) for row in rows], rows)
+            act, handle = self.player.act, self._handle
+            batch.submit([act(handle.observation(row), handle.mask_of(row), batch.timestep, row) for row in rows], rows)
         else:
             vectors, self._memory[rows] = self.player._choose(
                 batch.timestep.take(rows), self._memory[rows], self.random

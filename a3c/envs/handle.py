@@ -1,8 +1,9 @@
 """One env in use: seeded once, with its rewards, infos and masks read in one way."""
 
 import contextlib
+import copy
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -37,12 +38,19 @@ class EnvHandle:
 
     def interface(self) -> EnvInterface:
         """Whether the env has masks is known only after a `reset`."""
-        env = self.env
-        limits = [env.time_limit] if isinstance(env, AtariEnv) else []
-        limits += [getattr(layer, "_max_episode_steps", None) for layer in self._members()]
-        limit = min((math.ceil(each) for each in limits if each and 0 < each < math.inf), default=None)
+        limit = min((math.ceil(each) for each in self._limits() if each and 0 < each < math.inf), default=None)
         observation, action = map(describe, self._spaces(), ("observation", "action"))
         return EnvInterface(observation, action, self.episodes > 0 and self.mask() is not None, limit)
+
+    def require_trainable(self) -> None:
+        self.interface()  # an unusable space is the first thing to tell
+        if (self._attributes("obs_rms") or self._attributes("return_rms")) and all(
+            self._attributes("update_running_mean")
+        ):
+            raise ConfigError(
+                "the env is wrapped in NormalizeObservation or NormalizeReward, whose statistics no checkpoint would "
+                "hold and no two envs would share. Remove that wrapper: a3c normalises both, and saves its statistics."
+            )
 
     def reset(self, seed: int | None = None) -> Any:
         observation, self.info, old_api = reset_result(self.env.reset(seed=self._begin(seed)), self.env)
@@ -73,9 +81,12 @@ class EnvHandle:
             return mask() if callable(mask) else mask
         return mask
 
+    def mask_of(self, row: int) -> Any:
+        return self.mask()
+
     def call(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """Of the outermost layer that has this method."""
-        method_of(self.layers, name)(*args, **kwargs)
+        call_method(self.layers, name, args, kwargs)
 
     def render(self) -> Any:
         return self.env.render()
@@ -95,6 +106,13 @@ class EnvHandle:
     def _spaces(self) -> tuple[Any, Any]:
         """Of one row's observation and action."""
         return self.env.observation_space, self.env.action_space
+
+    def _limits(self) -> list[Any]:
+        return [self.env.time_limit] if isinstance(self.env, AtariEnv) else self._attributes("_max_episode_steps")
+
+    def _attributes(self, name: str) -> list[Any]:
+        """Its value in each part of the env that has one."""
+        return [getattr(layer, name) for layer in self._members() if hasattr(layer, name)]
 
     def _members(self) -> list[Any]:
         """All objects that make up the env."""
@@ -123,10 +141,12 @@ class EnvHandle:
             space.seed(int(own))
 
 
-def method_of(layers: list[Any], name: str) -> Callable[..., Any]:
+def call_method(layers: list[Any], name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    """With copies of the arguments, which the env may keep and change."""
     for layer in layers:
         if callable(method := getattr(layer, name, None)):
-            return method
+            method(*copy.deepcopy(args), **copy.deepcopy(kwargs))
+            return
     own = [each for layer in layers for each, value in vars(type(layer)).items() if callable(value) and each[0] != "_"]
     raise ConfigError(f"the env has no method {name!r}, under any wrapper. {suggestion(name, own)}")
 

@@ -125,19 +125,21 @@ def mask_parts(parts: list[ObservationPart], codec: ActionCodec) -> tuple[int, .
     return tuple(found) if fits else ()
 
 
-def doubts(parts: list[ObservationPart], codec: ActionCodec, image_layout: str) -> list[str]:
+def require_fitting_mask(parts: list[ObservationPart], codec: ActionCodec) -> None:
+    if any(part.leaf.keys[:1] == (MASK_KEY,) for part in parts) and not mask_parts(parts, codec):
+        raise ConfigError(
+            f"observation[{MASK_KEY!r}] is not one flag for each of the action's {codec.options} options, in a flat "
+            "array. Make it so or, if it is no mask of the actions, give it another key."
+        )
+
+
+def doubts(parts: list[ObservationPart], image_layout: str) -> list[str]:
     """What the user may have meant otherwise than it is read."""
-    notes = [
+    return [
         f"{part.leaf.path} is read as channels-last. If it is not, set Network(image_layout=...)."
         for part in parts
         if part.image and image_layout == "auto" and _layout_is_ambiguous(part.leaf)
     ]
-    if any(part.leaf.keys[:1] == (MASK_KEY,) for part in parts) and not mask_parts(parts, codec):
-        notes.append(
-            f"observation[{MASK_KEY!r}] masks nothing, since it is not one flag for each of the action's "
-            f"{codec.options} options. Make it so, or put the mask in info[{MASK_KEY!r}]."
-        )
-    return notes
 
 
 def _layout_is_ambiguous(leaf: Leaf) -> bool:

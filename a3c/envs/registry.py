@@ -10,14 +10,16 @@ import secrets
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any, ClassVar
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, load_env_creator, parse_env_id
 
 from a3c.errors import ConfigError, suggestion
-from a3c.user_code import dumps
+from a3c.user_code import bequeath, dumps
 
+FILE_MODULE = "a3c_user_"  # in the name of a module that was loaded from its path
 stand_ins: dict[str, Path] = {}  # on another machine: the copy of each file that the caller named
 
 
@@ -54,15 +56,28 @@ def find_spec(name: str) -> tuple[EnvSpec, list[str]]:
 
 def import_user_module(name: str) -> Any:
     """The current folder is searched too, as `python` would but the `a3c` command by itself does not."""
-    here = str(Path.cwd())
-    if here not in sys.path and "" not in sys.path:
-        sys.path.append(here)
+    if not importlib.util.find_spec(name.partition(".")[0]):
+        sys.path.append(str(Path.cwd()))
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
         raise ConfigError(
             f"the env's module {name!r} cannot be imported: {error}. Install it, or run from its folder."
         ) from None
+
+
+def is_safe_to_look_up(env_id: str) -> bool:
+    """Whether it runs only installed code. An id from a run folder may be a stranger's, and so may the files here."""
+    module = env_id.rpartition(":")[0]
+    names = module.split(".")
+    if not module or module in sys.modules:
+        return not module.endswith(".py")
+    if not all(map(str.isidentifier, names)) or names[0] in sys.stdlib_module_names or names[-1] in ("py", "__main__"):
+        return False
+    spec = importlib.util.find_spec(names[0])
+    places = [*(spec.submodule_search_locations or [str(spec.origin)])] if spec else []
+    loose = {Path.cwd().resolve(), Path(sys.path[0]).resolve()}
+    return bool(places) and loose.isdisjoint(Path(place).resolve().parent for place in places)
 
 
 def import_root(path: Path) -> Path:
@@ -91,19 +106,27 @@ class Registrations:
         """Missing ids are added only if `factory` asks for one: an import that registers them again would warn."""
         if self._token not in self._installed:
             self._installed.add(self._token)
-            self._install(self._specs.keys() & gym.registry.keys())
+            _install({env_id: spec for env_id, spec in self._specs.items() if env_id in gym.registry})
+            bequeath(_Inherited(self._specs))
         try:
             return factory()
         except gym.error.UnregisteredEnv:
-            if not self._install(self._specs.keys() - gym.registry.keys()):
+            if not _install({env_id: spec for env_id, spec in self._specs.items() if env_id not in gym.registry}):
                 raise
         return factory()
 
-    def _install(self, ids: set[str]) -> bool:
-        for env_id in ids:
-            with contextlib.suppress(Exception):
-                gym.registry[env_id] = pickle.loads(self._specs[env_id])
-        return bool(ids)
+
+class _Inherited(dict[str, bytes]):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _install, (dict(self),)
+
+
+def _install(specs: dict[str, bytes]) -> bool:
+    importlib.import_module("ale_py")  # or it would register its ids again, with a warning for each
+    for env_id, spec in specs.items():
+        with contextlib.suppress(Exception):
+            gym.registry[env_id] = pickle.loads(spec)
+    return bool(specs)
 
 
 def by_value(spec: EnvSpec) -> EnvSpec:
@@ -119,8 +142,8 @@ def by_value(spec: EnvSpec) -> EnvSpec:
     return dataclasses.replace(spec, entry_point=loaded(spec.entry_point), additional_wrappers=wrappers)
 
 
-def load_from_file(path: Path, attribute: str) -> Any:
-    """What `path` defines as `attribute`. The file runs once a process, and can import its own package."""
+def load_file(path: Path) -> ModuleType:
+    """The file runs once a process, and can import its own package."""
     if not path.is_file():
         path = stand_ins.get(str(path), path)
     if not path.is_file():
@@ -128,7 +151,7 @@ def load_from_file(path: Path, attribute: str) -> Any:
     # A folder is a package even without an __init__.py, but then its files more likely import each other by name.
     root = import_root(path)
     top = root.parent if root == path.parent and root.name.isidentifier() else root
-    name = ".".join([*path.parent.relative_to(top).parts, "a3c_user_" + re.sub(r"\W", "_", str(path))])
+    name = ".".join([*path.parent.relative_to(top).parts, FILE_MODULE + re.sub(r"\W", "_", str(path))])
     if name not in sys.modules:
         if str(root) not in sys.path:
             sys.path.insert(0, str(root))
@@ -141,9 +164,14 @@ def load_from_file(path: Path, attribute: str) -> Any:
         except BaseException:
             del sys.modules[name]
             raise
-    defined = {key: value for key, value in vars(sys.modules[name]).items() if callable(value)}
+    return sys.modules[name]
+
+
+def load_from_file(path: Path, attribute: str) -> Any:
+    module = load_file(path)
+    defined = {key: value for key, value in vars(module).items() if callable(value)}
     if attribute not in defined:
-        own = [key for key, value in defined.items() if getattr(value, "__module__", None) == name]
+        own = [key for key, value in defined.items() if getattr(value, "__module__", None) == module.__name__]
         advice = suggestion(attribute, own) if own else "Define a class or function there that makes the env."
         raise ConfigError(f"{path.name} defines no factory {attribute!r}. {advice}")
     return defined[attribute]

@@ -1,5 +1,7 @@
 """How to build the user's env, in any process."""
 
+import contextlib
+import copy
 import dataclasses
 import functools
 import inspect
@@ -18,7 +20,8 @@ from a3c.config.base import from_plain, to_plain
 from a3c.envs.atari import AtariEnv, atari_options, is_atari
 from a3c.envs.compatibility import kind_of, layers, modernised
 from a3c.envs.copies import EnvCopies
-from a3c.envs.registry import Registrations, by_value, find_spec, load_from_file
+from a3c.envs.module_values import ModuleValues
+from a3c.envs.registry import Registrations, by_value, find_spec, is_safe_to_look_up, load_from_file
 from a3c.errors import ConfigError, suggestion
 from a3c.files import user_path
 
@@ -26,10 +29,6 @@ NO_WINDOWS = "The env was set to render in a window, which training envs do not.
 ONE_OBJECT = (
     "the env factory returns the same object each time, but every env needs a state of its own. Build a new one "
     "inside the factory, as in lambda: MyEnv(...)."
-)
-REBUILT = (
-    "The run was given an env object, which its folder does not hold, so the env is built from its id. "
-    "If you had changed the object, pass it again, as env=."
 )
 _CONFIG_NAMES = ("config", "env_config", "cfg")
 
@@ -45,7 +44,8 @@ class EnvSource:
     notes: list[str] = field(default_factory=list)
     registrations: Registrations | None = None
     headless: bool = False  # whether an env that would open a window is kept from it
-    as_registered: "EnvSource | None" = None  # for copies of an object: what its spec builds, if it has a usable one
+    preset: str = ""  # the key of its preset: an Atari game, or an id that no wrapper has turned into another task
+    module_values: ModuleValues | None = None
 
     @classmethod
     def of(cls, env: Any, kwargs: dict[str, Any] | None = None) -> "EnvSource":
@@ -74,22 +74,17 @@ class EnvSource:
 
     @classmethod
     def _of_object(cls, env: Any, kwargs: dict[str, Any]) -> "EnvSource":
-        """Its spec stands in only where there can be no copy, and then a note says so."""
-        spec = _usable_spec(env)
-        registered = cls._of_spec(spec, kwargs, None, []) if spec else None
-        try:
-            if kwargs:
-                raise ConfigError("env_kwargs cannot change an env that is already built. Pass its class or a factory.")
-            if registered and registered.atari:
-                raise ConfigError("an Atari game gets its own preprocessing.")
-            copies = EnvCopies(env)
-        except ConfigError as refusal:
-            if registered is None:
-                raise
-            note = f"The env is built anew from its spec, so changes to the object are lost: {refusal}"
-            return dataclasses.replace(registered, notes=[*registered.notes, note])
-        name = registered.name if registered else type(layers(env)[-1]).__name__
-        return cls(name, copies, {}, notes=copies.notes, as_registered=registered)
+        """An object that is just what its spec builds stands for that spec. Any other is copied."""
+        if kwargs:
+            raise ConfigError("env_kwargs cannot change an env that is already built. Pass its id, class or factory.")
+        copies, spec = EnvCopies(env), _usable_spec(env)
+        if spec is None:
+            return cls(type(layers(env)[-1]).__name__, copies, {})
+        registered = cls._of_spec(spec, {}, None, [])
+        unshown = {"render_mode": None} if spec.kwargs.get("render_mode") else {}
+        if copies.are_like(functools.partial(gym.make, spec, **unshown)):
+            return registered
+        return cls(spec.id, copies, {}, preset="" if registered.atari else registered.preset)
 
     @classmethod
     def _of_text(cls, text: str, kwargs: dict[str, Any]) -> "EnvSource":
@@ -103,43 +98,42 @@ class EnvSource:
 
     @classmethod
     def _of_spec(cls, spec: EnvSpec, kwargs: dict[str, Any], env_id: str | None, notes: list[str]) -> "EnvSource":
+        kwargs = {name: value for name, value in kwargs.items() if name != "max_episode_steps" or value is not None}
         if is_atari(spec, kwargs):
             if isinstance(spec.kwargs.get("frameskip"), tuple):
                 notes = [*notes, f"{spec.id} skips a random number of frames; here a step is always four."]
-            return cls(spec.id, spec, {**kwargs, **atari_options(spec, kwargs)}, env_id or spec.id, notes)
+            kwargs |= atari_options(spec, kwargs)
+            preset = ("sticky " if kwargs["repeat_action_probability"] else "") + kwargs["game"]
+            return cls(spec.id, spec, kwargs, env_id or spec.id, notes, preset=preset)
         known = gym.registry.get(spec.id)
         same = ("entry_point", "max_episode_steps", "additional_wrappers")
         if env_id is None and known and all(getattr(known, key) == getattr(spec, key) for key in same):
             env_id, kwargs = spec.id, {**spec.kwargs, **kwargs}
-        return cls(spec.id, by_value(spec), kwargs, env_id, notes)
+        return cls(spec.id, by_value(spec), kwargs, env_id, notes, preset="" if spec.additional_wrappers else spec.id)
 
     @property
     def atari(self) -> bool:
         return isinstance(self.creator, EnvSpec) and is_atari(self.creator, self.kwargs)
 
     @property
-    def preset(self) -> str:
-        """The key of this env's preset: an Atari game, or an id that no wrapper has turned into another task."""
-        if self.as_registered:
-            return self.as_registered.preset
-        if self.atari:
-            return ("sticky " if self.kwargs["repeat_action_probability"] else "") + self.kwargs["game"]
-        return self.creator.id if isinstance(self.creator, EnvSpec) and not self.creator.additional_wrappers else ""
-
-    @property
-    def recognisable(self) -> bool:
-        """Whether its `to_data` tells it from another env. A lambda's name, say, does not."""
-        creator = self.creator
-        if isinstance(creator, EnvSpec):
-            return self.env_id is not None and self.to_data()["kwargs"] is not None
-        plain = inspect.isfunction(creator) and creator.__name__ != "<lambda>" and not creator.__closure__
-        return (plain or isinstance(creator, type | tuple)) and self.to_data()["kwargs"] is not None
+    def identity(self) -> str | None:
+        """A digest of all that is known to shape the env; None if that cannot be had."""
+        creator = self.creator[1] if isinstance(self.creator, tuple) else self.creator
+        file = user_code.own_modules().get(getattr(self._factory(), "__module__", ""))
+        changed = sorted(map(str, self.module_values.digests.values())) if self.module_values else []
+        kwargs = {name: value for name, value in self.kwargs.items() if name != "render_mode"}
+        return user_code.digest(
+            [creator, file and file.is_file() and file.read_bytes(), sorted(kwargs.items()), changed]
+        )
 
     def takes(self, argument: str) -> bool:
         """Whether the factory is given `index`, or `num_envs`."""
-        creator = load_from_file(*self.creator) if isinstance(self.creator, tuple) else self.creator
-        factory = _load(creator.entry_point) if isinstance(creator, EnvSpec) else creator
-        return argument not in self.kwargs and argument in _arguments(factory, {}, 0, complete=False, num_envs=1)[1]
+        return argument not in self.kwargs and argument in _arguments(self._factory(), {}, 0, False, num_envs=1)[1]
+
+    def _factory(self) -> Callable[..., Any]:
+        if isinstance(creator := self.creator, EnvSpec):
+            return _load(creator.entry_point or creator.vector_entry_point)
+        return load_from_file(*creator) if isinstance(creator, tuple) else creator
 
     def portable(self) -> "EnvSource":
         """With the ids that its code may ask Gymnasium for."""
@@ -161,11 +155,9 @@ class EnvSource:
     def rendering(self) -> "EnvSource":
         """With `render_mode="rgb_array"`, unless the env is known to have no such argument."""
         source = dataclasses.replace(self, kwargs={**self.kwargs, "render_mode": "rgb_array"})
-        creator = load_from_file(*self.creator) if isinstance(self.creator, tuple) else self.creator
         try:
             if not self.atari:
-                factory = _load(creator.entry_point) if isinstance(creator, EnvSpec) else creator
-                _arguments(factory, {"render_mode": None}, 0, complete=False)
+                _arguments(self._factory(), {"render_mode": None}, 0, complete=False)
         except ConfigError:
             return self
         except (gym.error.DependencyNotInstalled, ModuleNotFoundError):
@@ -185,19 +177,16 @@ class EnvSource:
         return self.registrations.call(build) if self.registrations else build()
 
     def _build(self, index: int, seed: int | None, num_envs: int | None) -> Any:
-        creator, kwargs = self.creator, self.kwargs
-        if (registered := self.as_registered) and kwargs.keys() - {"render_mode"}:
-            return dataclasses.replace(registered, kwargs=registered.kwargs | kwargs).make(index, seed)
+        creator, kwargs = self.creator, _private(self.kwargs)
         if isinstance(creator, EnvSpec):
-            return AtariEnv(creator, seed, **kwargs) if self.atari else _make_spec(creator, kwargs, index)
-        factory = load_from_file(*creator) if isinstance(creator, tuple) else creator
-        positional, keywords = _arguments(factory, kwargs, index, num_envs=num_envs)
+            return AtariEnv(creator, seed, **kwargs) if self.atari else _make_spec(creator, kwargs, index, num_envs)
+        if isinstance(creator, EnvCopies):
+            kwargs["seed"] = seed
+        positional, keywords = _arguments(factory := self._factory(), kwargs, index, num_envs=num_envs)
         return modernised(factory(*positional, **keywords))
 
     def to_data(self) -> dict[str, Any]:
         """Plain data, and no code: `id` or `kwargs` is None where it cannot be written down."""
-        if self.as_registered:
-            return self.as_registered.to_data() | {"copied": True}
         try:
             kwargs = to_plain(self.kwargs)
         except TypeError:
@@ -212,7 +201,11 @@ class EnvSource:
                 f"this run's env ({data['name']}) came from your code, which a run folder does not hold. "
                 "Pass it again: env=... in Python, or --env path/to/file.py:factory."
             )
-        notes = [REBUILT] if env is None and data.get("copied") else []
+        if env is None and not is_safe_to_look_up(data["id"]):
+            raise ConfigError(
+                f"this run's env is {data['id']!r}, whose code is no installed package. If you trust that code, "
+                "name it yourself: env=... in Python, or --env."
+            )
         env = data["id"] if env is None else env
         source = cls._identify(env, kwargs)
         # A factory of the run's name is taken to be the run's; a spec or an instance has arguments of its own.
@@ -227,7 +220,7 @@ class EnvSource:
             kwargs = {name: data["kwargs"][name] for name in ("rows", "shrink")} | (kwargs or {})
         else:
             return source.checked()
-        return dataclasses.replace(source := cls.of(env, kwargs), notes=[*source.notes, *notes])
+        return cls.of(env, kwargs)
 
 
 def _usable_spec(env: Any) -> EnvSpec | None:
@@ -237,16 +230,32 @@ def _usable_spec(env: Any) -> EnvSpec | None:
     return spec if usable else None
 
 
-def _make_spec(spec: EnvSpec, kwargs: dict[str, Any], index: int) -> Any:
+def _private(kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Copies, since an env may change a list or an array that it is given."""
+    copies = dict(kwargs)
+    for name, value in kwargs.items():
+        with contextlib.suppress(TypeError, RuntimeError):  # a lock, say, which only the inline back end accepts
+            copies[name] = copy.deepcopy(value)
+    return copies
+
+
+def _make_spec(spec: EnvSpec, kwargs: dict[str, Any], index: int, num_envs: int | None) -> Any:
     """As `gymnasium.make`, less the wrappers that only check: they refuse the old API and cost time."""
-    options = {**spec.kwargs, **kwargs}
-    limit = options.pop("max_episode_steps", spec.max_episode_steps)
+    options = _private(spec.kwargs) | kwargs
+    if spec.entry_point is None or "vectorization_mode" in options:
+        return gym.make_vec(dataclasses.replace(spec, kwargs=options), num_envs or 1)
+    limit = options.pop("max_episode_steps", None) or spec.max_episode_steps
     try:
         build = _load(spec.entry_point)
-        positional, keywords = _arguments(build, options, index)
+        positional, keywords = _arguments(build, options, index, num_envs=num_envs)
         env = build(*positional, **keywords)
     except (gym.error.DependencyNotInstalled, ModuleNotFoundError) as error:
         raise ConfigError(f"{spec.id} needs a package that is not installed: {error}") from None
+    if kind_of(env) != "single":
+        if limit not in (None, -1) or spec.additional_wrappers:
+            env.close()
+            raise ConfigError(f"{spec.id} is a batch, which takes no TimeLimit or wrapper. Register it without those.")
+        return env
     env = modernised(env)
     env.unwrapped.spec = dataclasses.replace(spec, kwargs=options, max_episode_steps=None, additional_wrappers=())
     applied = len(env.spec.additional_wrappers) if env.spec else 0  # by the entry point itself

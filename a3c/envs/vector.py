@@ -1,5 +1,6 @@
 """A Gymnasium vector env as a batch. Only rows whose episodes end are ever visited one by one."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,8 +11,8 @@ from numpy.typing import NDArray
 
 from a3c.envs.actions import row_of
 from a3c.envs.batch import Batch
-from a3c.envs.compatibility import layers
-from a3c.envs.handle import EnvHandle, method_of, plain
+from a3c.envs.compatibility import layers, without_window
+from a3c.envs.handle import EnvHandle, call_method, plain
 from a3c.envs.observations import LARGEST, MASK_KEY, TimeStep
 from a3c.envs.source import EnvSource
 from a3c.errors import ConfigError, EnvError
@@ -24,17 +25,28 @@ class VectorHandle(EnvHandle):
         innermost = layers(env)[-1]
         self._remote = isinstance(innermost, gym.vector.AsyncVectorEnv)
         self._envs = [layers(each) for each in getattr(innermost, "envs", ())]
+        if windows := self._remote and source.headless and innermost.render_mode == "human":
+            _restart_without_windows(innermost)
         super().__init__(source, index, seed, env)
+        self.kept_from_window |= windows
         self.rows, self.mode = int(env.num_envs), _autoreset_mode(self.layers)
         self.observations: Any = None
         self._masks: Callable[[], Any] | None = None
 
     def reset(self, seed: int | None = None) -> Any:
         """Every row. It returns the first one's observation."""
-        self.observations, self.info = self.env.reset(seed=self._begin(seed))
+        self.observations, info = self.env.reset(seed=self._begin(seed))
+        self.take_info(info)
         if self.episodes == 1:
             self._masks = self._mask_method()
         return self.observation(0)
+
+    def take_info(self, info: Any) -> None:
+        """A list, with an info for each env, becomes Gymnasium's dict of arrays."""
+        self.info = {} if isinstance(info, list | tuple) else info
+        for row, each in enumerate(info) if self.info is not info else ():
+            each = {"final_obs" if key == "terminal_observation" else key: value for key, value in each.items()}
+            self.info = self.layers[-1]._add_info(self.info, each, row)
 
     def observation(self, row: int) -> Any:
         return row_of(self.observations, row)
@@ -45,6 +57,9 @@ class VectorHandle(EnvHandle):
             return masks_in(self.info)
         return self._masks()
 
+    def mask_of(self, row: int) -> Any:
+        return row_of(self.mask(), row)
+
     def call(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """That of the vector env, or else of each env in it."""
         if self._owner(name) or not (self._envs or self._in_each(name)):
@@ -53,7 +68,7 @@ class VectorHandle(EnvHandle):
             self.layers[-1].call(name, *args, **kwargs)
         else:
             for each in self._envs:
-                method_of(each, name)(*args, **kwargs)
+                call_method(each, name, args, kwargs)
 
     def render(self) -> Any:
         pictures = self.env.render()
@@ -63,7 +78,16 @@ class VectorHandle(EnvHandle):
         return EnvError(f"the vector env at index {self.index}, after {self.length} steps: {fault}")
 
     def _spaces(self) -> tuple[Any, Any]:
+        if _is_supersuits(self.layers[-1]):
+            return self.env.observation_space, self.env.action_space
         return self.env.single_observation_space, self.env.single_action_space
+
+    def _limits(self) -> list[Any]:
+        return [*super()._limits(), getattr(self.layers[-1], "max_episode_steps", None)]
+
+    def _attributes(self, name: str) -> list[Any]:
+        inside = self.layers[-1].call(name) if self._remote and self._in_each(name) else ()
+        return [*super()._attributes(name), *inside]
 
     def _members(self) -> list[Any]:
         return [*self.layers, *(layer for env in self._envs for layer in env)]
@@ -83,9 +107,32 @@ class VectorHandle(EnvHandle):
         return (lambda: list(self.layers[-1].call(name))) if self._in_each(name) else None
 
 
+def _restart_without_windows(env: gym.vector.AsyncVectorEnv) -> None:
+    """Nothing can set an attribute under the wrappers of an env in another process."""
+    factories = [functools.partial(lambda make: without_window(make()), make) for make in env.env_fns]
+    names = ("shared_memory", "copy", "context", "daemon", "worker", "observation_mode", "autoreset_mode")
+    env.close()
+    env.closed = False
+    gym.vector.AsyncVectorEnv.__init__(env, factories, **{name: getattr(env, name) for name in names})
+
+
+def _is_supersuits(env: Any) -> bool:
+    """Those follow Stable-Baselines3's conventions: the spaces are one env's, and an end resets at once."""
+    return type(env).__module__.startswith("supersuit.")
+
+
 def _autoreset_mode(layers: list[Any]) -> AutoresetMode:
-    """Gymnasium's own classes write it into metadata that all envs of a class share, so their attribute comes first."""
-    declared = [getattr(layers[-1], "autoreset_mode", None), layers[0].metadata.get("autoreset_mode")]
+    """The outermost layer that declares one decides.
+
+    Gymnasium's wrappers only repeat it. Its own envs may write it into metadata that all envs of a class share, so
+    their attribute comes first.
+    """
+    if _is_supersuits(layers[-1]):
+        return AutoresetMode.SAME_STEP
+    wrappers = [each for each in layers[:-1] if not type(each).__module__.startswith("gymnasium.")]
+    declared = []
+    for layer in (*wrappers, layers[-1]):
+        declared += [getattr(layer, "autoreset_mode", None), layer.metadata.get("autoreset_mode")]
     try:
         return AutoresetMode(next(filter(None, declared), None))
     except ValueError:
@@ -131,7 +178,7 @@ class VectorBatch(Batch):
         self._actions = self.timestep.codec.decode_batch(self.timestep.previous_action)
 
     def submit(self, actions: Sequence[Any], rows: Any) -> None:
-        space, given = self._handle.env.single_action_space, dict(zip(rows, actions, strict=True))
+        space, given = self._handle._spaces()[1], dict(zip(rows, actions, strict=True))
         every = [given[row] if row in given else space.sample() for row in range(self.count)]
         empty: Any = gym.vector.utils.create_empty_array(space, self.count)
         self._actions = gym.vector.utils.concatenate(space, every, empty)
@@ -140,7 +187,8 @@ class VectorBatch(Batch):
         handle, idle = self._handle, self._idle
         handle.length += 1
         with handle.locating():
-            handle.observations, rewards, terminated, truncated, handle.info = handle.env.step(self._actions)
+            handle.observations, rewards, terminated, truncated, info = handle.env.step(self._actions)
+            handle.take_info(info)
             self.rewards[:] = np.where(idle, 0, self._column("rewards", rewards))
             if not np.abs(self.rewards).max() < LARGEST:
                 row = int(np.argmin(np.abs(self.rewards) < LARGEST))
@@ -170,7 +218,8 @@ class VectorBatch(Batch):
             return
         with handle.locating():
             if handle.mode is AutoresetMode.DISABLED:
-                handle.observations, handle.info = handle.env.reset(options={"reset_mask": self._flags(rows)})
+                handle.observations, info = handle.env.reset(options={"reset_mask": self._flags(rows)})
+                handle.take_info(info)
             self._start(np.asarray(rows, np.intp))
 
     def episode(self, env: int) -> tuple[float, int, dict[str, Any]]:

@@ -105,8 +105,9 @@ class ParameterStore:
         return named
 
     def load_optimizer_state(self, named: dict[str, Any]) -> None:
+        named = {uncompiled(name): state for name, state in named.items()}
         for part, optimizer in self._optimizers.items():
-            saved = [named[name] for name in self._names[part]]
+            saved = [named[uncompiled(name)] for name in self._names[part]]
             moments = {key: [entry[key] for entry in saved] for key in ("exp_avg", "exp_avg_sq")}
             optimizer.load_state_dict({**optimizer.state_dict(), **moments, "step": saved[0]["step"]})
 
@@ -116,8 +117,13 @@ class ParameterStore:
 
     def _view(self, name: str, like: Tensor) -> Tensor:
         if like.numel() == 0:
-            return torch.empty_like(like)
+            return torch.empty_like(like, device="cpu")
         return torch.from_numpy(self._untrained.array[self._spans[name]]).view(like.dtype).view(like.shape)
+
+
+def uncompiled(name: str) -> str:
+    """A tensor's name as it is without `torch.compile`, which wraps a module in another."""
+    return name.replace("_orig_mod.", "")
 
 
 def _part(model: nn.Module, name: str) -> Any:

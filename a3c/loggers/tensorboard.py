@@ -15,9 +15,12 @@ _NOT_PLOTTED = ("step", "seconds", "worker")
 
 class TensorBoardLogger(BufferedLogger):
     def __init__(self, path: Path, first_step: int) -> None:
-        """TensorBoard hides what an earlier life of the run logged after `first_step`, as the CSV logs do."""
+        """TensorBoard hides what an earlier life of the run logged after `first_step`, as the CSV logs do.
+
+        It does so only from its second mark of a start on, so the first life writes one too.
+        """
         super().__init__()
-        self._path, self._purge_step = path, first_step + 1 if first_step else None
+        self._path, self._purge_step = path, first_step + 1 if first_step else 0
 
     def close(self) -> None:
         super().close()

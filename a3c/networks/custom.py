@@ -3,7 +3,8 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from numbers import Integral
+from typing import Any, Self
 
 import gymnasium as gym
 import torch
@@ -75,7 +76,17 @@ class Unpacker:
         return [features.vector[..., :0] if empty else next(filled) for empty in self._empty]
 
 
-class CustomEncoder(Encoder):
+class _KeepsModes(nn.Module):
+    """A part that the user's factory has put in evaluation mode stays in it."""
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for part in self.modules() if mode else ():
+            part.training &= getattr(part, "_may_train", True)
+        return self
+
+
+class CustomEncoder(_KeepsModes, Encoder):
     """The user's encoder. The previous action and reward join its features afterwards, through one more layer."""
 
     def __init__(self, factory: Callable[..., Any], preprocessor: Preprocessor, space: Description) -> None:
@@ -88,9 +99,9 @@ class CustomEncoder(Encoder):
         )
         expected = (
             f"Its factory takes nothing, or the space {given}, and returns an nn.Module that maps a batch from that "
-            "space to [batch, features]."
+            "space to [batch, features]. "
         )
-        with _trial("encoder", expected):
+        with failing_as("encoder", expected):
             self.module = _built(factory(given) if takes_space else factory())
             with torch.no_grad():
                 encoded = self.module(self._unpacker.observation(preprocessor.empty(2), None))
@@ -109,7 +120,7 @@ class CustomEncoder(Encoder):
         return self.join(torch.cat([encoded, inputs.vector[:, self._extras_start :]], dim=1))
 
 
-class CustomActorCritic(nn.Module):
+class CustomActorCritic(_KeepsModes):
     """The user's module behind the methods of `ActorCritic`. The engine keeps the Gaussians' spreads."""
 
     def __init__(self, factory: Callable[..., Any], preprocessor: Preprocessor, space: Description) -> None:
@@ -121,13 +132,14 @@ class CustomActorCritic(nn.Module):
         given = self._unpacker.space(0)
         expected = (
             f"It is built as module(observation_space, policy_size), here with {given} and {self._policy_size}, "
-            "and its forward(inputs, state) returns policy [B, policy_size], value [B] and state [B, state_size]."
+            "and its forward(inputs, state) returns policy [B, policy_size], value [B] and state [B, state_size]. "
         )
-        with _trial("module", expected):
+        with failing_as("module", expected):
             self.actor = nn.ModuleDict({"module": _built(factory(given, self._policy_size))})
-            self.state_size = getattr(self.module, "state_size", 0)
-            if type(self.state_size) is not int or self.state_size < 0:
+            self.state_size: int = getattr(self.module, "state_size", 0)
+            if not isinstance(self.state_size, Integral) or self.state_size < 0:
                 raise TypeError(f"state_size is {self.state_size!r:.60}, not a whole number")
+            self.state_size = int(self.state_size)
             if codec.reals:
                 self.actor.register_parameter("log_std", nn.Parameter(torch.full((codec.reals,), INITIAL_LOG_STD)))
             self._try_out(preprocessor)
@@ -225,14 +237,19 @@ def _checked(method: str, result: Any, shapes: dict[str, tuple[int, ...]]) -> li
 def _built(module: Any) -> nn.Module:
     if not isinstance(module, nn.Module):
         raise TypeError(f"the factory returned {module!r:.60}")
+    for part in module.modules():
+        vars(part).setdefault("_may_train", part.training)
     return module.cpu().eval()
 
 
 @contextlib.contextmanager
-def _trial(kind: str, expected: str) -> Iterator[None]:
+def failing_as(kind: str, expected: str = "") -> Iterator[None]:
     try:
         yield
     except ConfigError:
         raise
     except Exception as error:
-        raise ConfigError(f"the {kind} failed its trial: {type(error).__name__}: {error}\n{expected}") from error
+        raise ConfigError(
+            f"the {kind} failed its trial: {type(error).__name__}: {error}\n{expected}Its inputs are float32, and a "
+            "Box is standardised. For an nn.Embedding's indices, set normalize_observations=False and call .long()."
+        ) from error

@@ -8,8 +8,8 @@ import numpy as np
 
 from a3c.config.run import TARGET_WINDOW
 from a3c.errors import ConfigError, suggestion
-from a3c.files import output_path, replacing
-from a3c.plotting.curves import AXES, expanded, grouped, read_curve
+from a3c.files import output_path, replacing, user_path
+from a3c.plotting.curves import AXES, Curve, NoEpisode, expanded, grouped, read_curves
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,7 +42,14 @@ def plot(
         raise ConfigError(f"a curve cannot be drawn by {by!r}. {suggestion(str(by), AXES)}")
     target = None if output is None else output_path(output, "picture", (".png", ".svg", ".pdf"))
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    curves = [read_curve(each, by) for path in given for each in expanded(path)]
+    curves = []
+    for path in (each for pattern in given for each in expanded(pattern)):
+        try:
+            curves += read_curves(path, by)
+        except NoEpisode:
+            if not diagnostics:
+                raise
+            curves.append(Curve.empty(user_path(path)))
     if not curves:
         raise ConfigError("there is nothing to plot. Give at least one run folder or CSV file.")
     from a3c.plotting.drawing import draw_curves, draw_diagnostics

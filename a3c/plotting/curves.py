@@ -1,6 +1,7 @@
 """Learning curves as data, from a run folder or another program's files, and which of them belong together."""
 
 import glob
+import hashlib
 import json
 import os
 import re
@@ -13,16 +14,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from a3c.config.run import EPISODE_COLUMNS
+from a3c.config.run import CODE, EPISODE_COLUMNS
 from a3c.errors import ConfigError
 from a3c.files import user_path
-from a3c.plotting.tables import Table, read_table
+from a3c.plotting.tables import Table
 
 Values = NDArray[np.float64]
 AXES = ("steps", "episodes", "time")
-_OURS, _MONITOR, _TENSORBOARD = ("step", "return"), ("r", "l", "t"), ("step", "value", "wall time")
-_PROGRESS = ("time/total_timesteps",)  # Stable-Baselines3's progress.csv
+_OURS, _MONITOR = ("step", "return"), ("r", "l", "t")
+_RLLIB = "env_runners/episode_return_mean", "env_runners/episode_reward_mean", "episode_reward_mean"
+# Files whose values are means already: the column of steps, and those that may hold the time, returns and evaluations.
+_MEANS = {
+    "time/total_timesteps": ("time/time_elapsed", ("rollout/ep_rew_mean",), "eval/mean_reward"),  # Stable-Baselines3
+    "num_env_steps_sampled_lifetime": ("time_total_s", _RLLIB, ""),
+    "timesteps_total": ("time_total_s", _RLLIB, ""),
+}
+_CHART_AXES = ("global_step", "step")  # of a chart from TensorBoard or Weights & Biases
 _NO_PART_OF_LEARNING = ("seed", "quiet", "checkpoint_every", "keep_checkpoints", "tensorboard")
+
+
+class NoEpisode(ConfigError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -35,6 +47,10 @@ class Curve:
     averaged: bool = False  # each value is already the mean of many episodes
     evaluations: tuple[Values, Values] | None = None  # on the axis, where the curve's own file has some
 
+    @classmethod
+    def empty(cls, folder: Path) -> "Curve":
+        return cls(folder.absolute().name, np.empty(0), np.empty(0), {}, folder)
+
     def at(self, steps: Values, table: Table, by: str) -> Values:
         """Where the rows of another of the run's logs lie on the axis."""
         if by == "episodes":
@@ -45,7 +61,7 @@ class Curve:
         """Another of the run's logs, if it has rows."""
         if self.folder is None or not (path := self.folder / f"{name}.csv").is_file() or not path.stat().st_size:
             return None
-        table = read_table(path, columns)
+        table = Table(path, columns)
         return table if table.rows else None
 
     def settings(self) -> dict[str, Any] | None:
@@ -58,29 +74,32 @@ class Curve:
             found |= {**config["run"], "worker": model.get("worker")}
         except (OSError, ValueError, LookupError, TypeError):
             return None
-        if env["kwargs"] is None:  # they may differ in ways that were not recorded
-            return None
+        own_code = found["worker"] or any(map(found.get, CODE)) or found["eval_env"]
+        named = env["id"] and env["kwargs"] is not None and not env.get("copied") and not own_code
+        if not all(identities := config.get("identities", {"by its id": named}).values()):
+            return None  # its code may differ in ways that were not recorded
+        found["code"] = hashlib.sha256(repr(list(identities)).encode()).hexdigest()[:6]
         return {name: value for name, value in found.items() if name not in ("name", *_NO_PART_OF_LEARNING)}
 
 
-def read_curve(source: str | os.PathLike[str], by: str = "steps") -> Curve:
+def read_curves(source: str | os.PathLike[str], by: str = "steps") -> list[Curve]:
+    """One, unless the file is a chart with several lines."""
     path = user_path(source)
     files = [path]
     if path.is_dir():
         found = (sorted(path.glob(pattern)) for pattern in ("episodes.csv", "*monitor.csv", "progress.csv"))
         files = next(filter(None, found), [path / "episodes.csv"])
-    unwanted = ("worker", "length") if by == "time" else ("worker", "length", "seconds")
-    tables = [read_table(file, _OURS, _MONITOR, _TENSORBOARD, _PROGRESS, unwanted=unwanted) for file in files]
-    if not (tables := [table for table in tables if table.rows]):
-        raise ConfigError(f"{path} has no finished episode yet, so there is no curve. Try again later.")
+    layouts = _OURS, _MONITOR, *((name,) for name in (*_MEANS, *_CHART_AXES))
+    if not (tables := [table for file in files if (table := Table(file, *layouts)).rows]):
+        raise NoEpisode(f"{path} has no finished episode yet, so there is no curve. Try again later.")
     whole, names = Path(os.path.abspath(path)), tables[0].columns.keys()
     in_its_folder = path.name in ("episodes.csv", "monitor.csv", "progress.csv")
     label = whole.name if path.is_dir() else whole.parent.name if in_its_folder else path.stem
     if not (ours := names >= set(_OURS)) and not names >= set(_MONITOR):
-        return _means(tables[0], label, by)
+        return [_means(tables[0], label, by)] if names & _MEANS.keys() else _chart(tables[0], label, by)
     steps, seconds, series = _episodes(tables[0], by) if ours else _monitors(tables)
     x = np.arange(1.0, len(steps) + 1) if by == "episodes" else seconds if by == "time" else steps
-    return Curve(label, steps, x, series, path if ours and path.is_dir() else None)
+    return [Curve(label, steps, x, series, path if ours and path.is_dir() else None)]
 
 
 def expanded(path: str | os.PathLike[str]) -> list[str | os.PathLike[str]]:
@@ -108,36 +127,57 @@ def _episodes(table: Table, by: str) -> tuple[Values, Values, dict[str, Values]]
 
 
 def _means(table: Table, label: str, by: str) -> Curve:
-    """A download from TensorBoard, or Stable-Baselines3's progress.csv, whose rows each leave some columns empty."""
-    downloaded = "wall time" in table.columns
-    step, clock = ("step", "wall time") if downloaded else (_PROGRESS[0], "time/time_elapsed")
-    if by == "episodes" or (by == "time" and clock not in table.columns):
-        raise ConfigError(f"{table.path} has no {by} to be drawn by. Plot it by steps.")
-    steps = x = table.numbers(step, gaps=True)
-    seconds = table.numbers(clock, gaps=True) if clock in table.columns else steps  # a row of totals fails here
-    if by == "time":
+    """The progress.csv of Stable-Baselines3 or RLlib, whose rows each leave some columns empty."""
+    step = next(filter(table.columns.__contains__, _MEANS))
+    clock, returns, evaluations = _MEANS[step]
+    steps = x = _continued(table.numbers(step, gaps=True))
+    if by != "steps":
+        seconds = _continued(_clock(table, clock, by))
         timed = np.isfinite(seconds + steps)
-        x = seconds - seconds[0] if downloaded else np.interp(steps, steps[timed], seconds[timed])
-    found = []
-    for name in filter(
-        table.columns.__contains__, ["value"] if downloaded else ["rollout/ep_rew_mean", "eval/mean_reward"]
-    ):
-        values = table.numbers(name, gaps=True)
-        rows = np.flatnonzero(np.isfinite(values + steps))
-        if len(rows := rows[np.argsort(steps[rows], kind="stable")]):
-            found.append((rows, values[rows]))
+        x = np.interp(steps, steps[timed], seconds[timed])
+    columns = (table.numbers(name, gaps=True) for name in (*returns, evaluations) if name in table.columns)
+    found = [(known, values[known]) for values in columns if (known := np.isfinite(values + steps)).any()]
     if not found:
         raise ConfigError(f"{table.path} holds no returns. Wrap the env in a Monitor, or plot its monitor.csv.")
-    (rows, values), *rest = found
-    evaluations = (x[rest[0][0]], rest[0][1]) if rest else None
-    return Curve(label, steps[rows], x[rows], {"return": values}, None, True, evaluations)
+    (rows, values), (last_rows, last) = found[0], found[-1]
+    diamonds = (x[last_rows], last) if len(found) > 1 and evaluations in table.columns else None
+    return Curve(label, steps[rows], x[rows], {"return": values}, None, True, diamonds)
+
+
+def _chart(table: Table, label: str, by: str) -> list[Curve]:
+    """TensorBoard calls its line "Value". Weights & Biases has a column "run - metric" for each of its lines."""
+    steps = table.numbers(next(filter(table.columns.__contains__, _CHART_AXES)))
+    x = steps if by == "steps" else (seconds := _clock(table, "wall time", by)) - seconds.min()
+    lines = {name: title for name, title in table.titles.items() if re.fullmatch(r".+ - (?!_step).+(?<!__m..)", name)}
+    curves, order = [], np.argsort(steps, kind="stable")
+    for name, title in ({"value": label} if "value" in table.columns else lines).items():
+        values = table.numbers(name, gaps=True)
+        rows = order[np.isfinite(values[order])]
+        curves += [Curve(title, steps[rows], x[rows], {"return": values[rows]}, None, True)] * bool(len(rows))
+    if not curves:
+        raise ConfigError(f"{table.path} has a step column, but no return column. Give a run's episodes.csv.")
+    return curves
+
+
+def _clock(table: Table, name: str, by: str) -> Values:
+    if by == "episodes" or name not in table.columns:
+        raise ConfigError(f"{table.path} has no {by} to be drawn by. Plot it by steps.")
+    return table.numbers(name, gaps=True)
+
+
+def _continued(counts: Values) -> Values:
+    """Where a later run was appended to the file and counted from 0 again, the count goes on."""
+    counts, known = counts.copy(), np.isfinite(counts)
+    before, after = counts[known][:-1], counts[known][1:]
+    counts[known] += np.concatenate([[0], np.where(after < before, before, 0).cumsum()])[: known.sum()]
+    return counts
 
 
 def _monitors(tables: list[Table]) -> tuple[Values, Values, dict[str, Values]]:
     """A file an env. An episode's step is the sum of the lengths so far, as Stable-Baselines3 itself plots it."""
     starts = [re.search(r"t_start\W+([\d.]+)", table.preamble) for table in tables]
     offsets = np.array([float(start[1]) if start and all(starts) else 0 for start in starts])
-    moments = [table.numbers("t") + offset for table, offset in zip(tables, offsets - offsets.min(), strict=True)]
+    moments = [_continued(table.numbers("t")) + at for table, at in zip(tables, offsets - offsets.min(), strict=True)]
     seconds = np.concatenate(moments)
     order = np.argsort(seconds, kind="stable")
     each = [{"return": table.numbers("r"), **_tracked(table, _MONITOR)} for table in tables]

@@ -16,8 +16,8 @@ from a3c.envs.episodes import play as play_episodes
 from a3c.envs.handle import EnvHandle
 from a3c.errors import ConfigError, require_extra
 from a3c.files import output_path
-from a3c.policy import Episodes, Policy, as_policy, open_env
-from a3c.rendering.screens import Gif, Mp4, Window
+from a3c.policy import Episodes, Policy, as_policy, open_env, staying_in_place
+from a3c.rendering.screens import Video, Window
 
 _USUAL_FPS = 30
 
@@ -27,6 +27,7 @@ class Show(Episodes):
     fps: float | None = setting("", least=0.1, most=1000)
 
 
+@staying_in_place()
 def play(
     policy: Policy | str | os.PathLike[str],
     env: Any = None,
@@ -46,7 +47,7 @@ def play(
         fps: steps shown a second; by default, the env's own pace.
     """
     show = Show(episodes=episodes, seed=seed, max_steps=max_steps, fps=fps)
-    video = None if video is None else output_path(video, "video", (".gif", ".mp4"))
+    video = None if video is None else output_path(video, "video", (".gif", ".mp4")).absolute()
     policy = as_policy(policy, "play")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # envs that draw with pygame would start its sound too
@@ -56,11 +57,7 @@ def play(
     handle = open_env(policy, source, show.seed)
     with contextlib.closing(handle.env):
         fps = show.fps or getattr(handle.env, "metadata", {}).get("render_fps") or _USUAL_FPS
-        screen = (
-            (Gif if video.suffix.lower() == ".gif" else Mp4)(video, fps)
-            if video
-            else Window(f"a3c: {source.name}", fps)
-        )
+        screen = Video(video, fps) if video else Window(f"a3c: {source.name}", fps)
         with contextlib.closing(screen):
             camera = _Camera(handle, screen)
             report = play_episodes(
@@ -79,7 +76,7 @@ def play(
 class _Camera(Observer):
     """An env's pictures as RGB bytes, all of the first one's size."""
 
-    def __init__(self, env: EnvHandle, screen: Gif | Mp4 | Window) -> None:
+    def __init__(self, env: EnvHandle, screen: Video | Window) -> None:
         self._env, self._screen = env, screen
         self._size: tuple[int, ...] | None = None
 

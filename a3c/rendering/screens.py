@@ -6,71 +6,44 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
+from imageio_ffmpeg import write_frames
 from numpy.typing import NDArray
-from PIL import Image
 
-from a3c.errors import ConfigError, Error
+from a3c.errors import ConfigError
 from a3c.files import replacing
 
-_MOST_GIF_BYTES = 2**30  # of frames, which a GIF's writer needs all at once
-_LEAST_GIF_HUNDREDTHS = 2  # browsers slow a shorter frame down
+# A GIF gets a palette for each frame, and at most 50 of those a second: browsers slow a shorter frame down.
+_GIF = "fps='min(source_fps,50)',split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"
+_FORMATS: dict[str, dict[str, Any]] = {
+    ".gif": {"codec": "gif", "pix_fmt_out": "pal8", "quality": None, "output_params": ["-vf", _GIF]},
+    ".mp4": {"codec": "libx264", "quality": 7, "output_params": ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2"]},
+}
 
 
-class Gif:
-    def __init__(self, path: Path, fps: float) -> None:
-        self._path, self._fps = path, fps
-        self._frames: list[Image.Image] = []
-        self._starts: list[int] = []  # in hundredths of a second, a GIF's unit
-        self._count = 0
-
-    def add(self, frame: NDArray[np.uint8]) -> None:
-        start, self._count = round(100 * self._count / self._fps), self._count + 1
-        if self._starts and start - self._starts[-1] < _LEAST_GIF_HUNDREDTHS:
-            return
-        if len(self._frames) * frame.size // 3 > _MOST_GIF_BYTES:
-            raise ConfigError("this GIF would need over 1 GB of memory. Write an .mp4, or give max_steps.")
-        picture = Image.fromarray(frame)
-        few_colours = picture.getcolors(256)  # the median cut keeps those exactly, but is slow for many
-        self._frames.append(picture.quantize(method=Image.Quantize(0 if few_colours else 2)))
-        self._starts.append(start)
-
-    def finish(self) -> None:
-        end = max(round(100 * self._count / self._fps), self._starts[-1] + _LEAST_GIF_HUNDREDTHS)
-        durations = (10 * np.diff([*self._starts, end])).tolist()
-        with replacing(self._path) as file:
-            self._frames[0].save(file, "GIF", save_all=True, append_images=self._frames[1:], duration=durations, loop=0)
-
-    def close(self) -> None:
-        self._frames.clear()
-
-
-class Mp4:
-    """MPEG-4 Part 2, the codec that OpenCV's wheels carry."""
+class Video:
+    """A GIF, or an MP4 in H.264. Frames are streamed to FFmpeg, and the file appears when it is whole."""
 
     def __init__(self, path: Path, fps: float) -> None:
         self._path, self._fps, self._scratch = path, fps, tempfile.TemporaryDirectory()
-        self._unfinished = Path(self._scratch.name, "video.mp4")
+        self._unfinished = Path(self._scratch.name, f"video{path.suffix.lower()}")
         self._writer: Any = None
 
     def add(self, frame: NDArray[np.uint8]) -> None:
-        even = np.pad(frame, ((0, len(frame) % 2), (0, frame.shape[1] % 2), (0, 0)), "edge")  # as the codec needs
         if self._writer is None:
-            codec = cv2.VideoWriter.fourcc(*"mp4v")
-            self._writer = cv2.VideoWriter(str(self._unfinished), codec, self._fps, even.shape[1::-1])
-            if not self._writer.isOpened():
-                raise Error("this build of OpenCV cannot write an MP4. Write a .gif instead.")
-        self._writer.write(cv2.cvtColor(even, cv2.COLOR_RGB2BGR))
+            options = {"fps": self._fps, "macro_block_size": 1, **_FORMATS[self._unfinished.suffix]}
+            self._writer = write_frames(self._unfinished, frame.shape[1::-1], ffmpeg_log_level="error", **options)
+            self._writer.send(None)
+        self._writer.send(np.ascontiguousarray(frame))
 
     def finish(self) -> None:
-        self._writer.release()
+        self._writer.close()
         with self._unfinished.open("rb") as source, replacing(self._path) as file:
             shutil.copyfileobj(source, file)
 
     def close(self) -> None:
         if self._writer is not None:
-            self._writer.release()
+            self._writer.close()
         self._scratch.cleanup()
 
 

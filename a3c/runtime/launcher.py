@@ -12,6 +12,7 @@ from a3c.errors import ConfigError
 
 if TYPE_CHECKING:  # a child imports Gymnasium later, and faster, with the collector paused
     from a3c.envs.compatibility import Kind
+    from a3c.envs.module_values import Digests
     from a3c.envs.spaces import EnvInterface
 
 
@@ -19,6 +20,7 @@ class Episode(NamedTuple):
     time: float
     step: int
     worker: int
+    env: int  # among the worker's
     total_reward: float
     length: int
     info: dict[str, Any]
@@ -55,8 +57,13 @@ class Probed(NamedTuple):
     kind: "Kind"
     rows: int  # of a batch, that one env fills
     one_object: bool  # whether the factory returns the same env each time
-    modules: list[str]  # the user's own, and those of the env's classes
-    variables: dict[str, tuple[str, str]]  # of those, as text: after the env was built, and before
+
+
+class Imported(NamedTuple):
+    """The variables of the user's modules in the probe's process."""
+
+    before: "Digests"  # it built the env
+    after: "Digests"
 
 
 class Evaluated(NamedTuple):
@@ -97,7 +104,7 @@ class Failed(NamedTuple):
     lost: bool = False  # with its node of a cluster, which is no fault of the run's
 
 
-Message = Episode | MetricSums | Ready | Probed | Evaluated | Chosen | Called | Finished | Failed
+Message = Episode | MetricSums | Ready | Imported | Probed | Evaluated | Chosen | Called | Finished | Failed
 
 
 MOST_WAITING_MESSAGES = 50_000

@@ -14,8 +14,7 @@ import torch
 import a3c
 from a3c.config.base import code_name, to_plain
 from a3c.config.defaults import stored_algorithm
-from a3c.config.run import Run
-from a3c.envs.source import EnvSource
+from a3c.config.run import CODE, Run
 from a3c.envs.spaces import EnvInterface
 from a3c.errors import ConfigError
 from a3c.hogwild.arrays import SharedRings
@@ -24,6 +23,7 @@ from a3c.hogwild.state import Counters, SharedState
 from a3c.hogwild.store import ParameterStore
 from a3c.loggers.csv import CsvLogger
 from a3c.networks.spec import ModelSpec
+from a3c.networks.trial import try_out
 from a3c.policy import Policy
 from a3c.runtime import limits, process_state
 from a3c.runtime.plan import Plan
@@ -32,6 +32,7 @@ from a3c.storage import checkpoints
 from a3c.storage.checkpoints import Checkpoint, load_replay
 from a3c.storage.migrations import FORMAT
 from a3c.storage.run_folder import RunFolder
+from a3c.user_code import digest
 
 # These hold the user's objects, are kept in another section of config.json, or change when a folder is moved.
 _NOT_IN_RUN_SECTION = ("callbacks", "loggers", "worker", "network", "env_kwargs", "eval_env", "run_dir")
@@ -75,15 +76,22 @@ def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None, new_settings
     with process_state.preserved():
         plan.agent.check()
         process_state.prepare(np.random.SeedSequence(run.seed), torch.device("cpu"))
-        first, private = (Policy(spec, plan.source.to_data()) for _ in range(2))
+        first = Policy(spec, plan.source.to_data())
+        torch.rand(1)  # building a policy leaves the generator as it was, and the second must draw otherwise
+        private = Policy(spec, plan.source.to_data())
+        for kind in CODE:
+            if getattr(spec.network, kind):
+                try_out(kind, first._model, private._model, spec.preprocessor())
     saved = _saved_run(resumed, spec) if resumed else None
     training, stored = saved["training"] if saved else {}, resumed.read_config() if resumed else None
     score = candidate = None
-    if resumed and stored and _is_same_env(stored.get("eval_env") or stored["env"], plan.eval_source):
+    identities = _identities(plan)
+    same = {kind: bool(stored and _is_same(kind, stored, plan, identities)) for kind in ("env", "eval_env")}
+    if resumed and same["eval_env"]:
         best = _evaluated(resumed.best)
         score, candidate = best["evaluation"]["mean_return"] if best else None, _evaluated(resumed.candidate) or best
-    if stored and plan.source.recognisable and not _is_same_env(stored["env"], plan.source):
-        training = {**training, "recent_returns": ()} if training else {}  # they cannot meet this env's target
+    if training and not same["env"]:
+        training = {**training, "recent_returns": ()}  # they cannot meet this env's target
     for_children = dataclasses.replace(run, callbacks=(), loggers=(), eval_env=None, env_kwargs=None)
     plan = dataclasses.replace(plan, run=for_children, first_step=saved["steps"] if saved else 0)
     if saved:
@@ -111,7 +119,7 @@ def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None, new_settings
             folder.require_unused()
         for file in setup.logs.files.values():
             file.check()
-        folder.write_json("config.json", _config(setup, stored))
+        folder.write_json("config.json", _config(setup, stored) | {"identities": identities})
         if not saved:
             checkpoints.write(
                 folder.latest, checkpoints.serialise(setup.with_training(first._checkpoint(0), {"log_rows": {}}))
@@ -138,13 +146,20 @@ def _evaluated(path: Path) -> Checkpoint | None:
     return saved if path.exists() and "evaluation" in (saved := checkpoints.read(path)) else None
 
 
-def _is_same_env(stored: dict[str, Any], source: EnvSource) -> bool:
-    """Whether scores from the env of a run's config.json can be set against those from `source`."""
+def _identities(plan: Plan) -> dict[str, str | None]:
+    """Digests, by which a resume and `plot` tell whether two runs had the same code. None where there is none."""
+    network = plan.spec.network
+    code = digest([plan.run.worker, network.encoder, network.module])
+    env = plan.source.identity
+    return {"env": env, "eval_env": env if plan.eval_source is plan.source else plan.eval_source.identity, "code": code}
 
-    def task(env: dict[str, Any]) -> tuple[Any, ...]:
-        return env["name"], {name: value for name, value in (env["kwargs"] or {}).items() if name != "render_mode"}
 
-    return source.recognisable and task(stored) == task(source.to_data())
+def _is_same(kind: str, stored: dict[str, Any], plan: Plan, identities: dict[str, str | None]) -> bool:
+    """Whether scores from the run's "env" or "eval_env", as its config.json has it, can be set against new ones."""
+    source, before = plan.source if kind == "env" else plan.eval_source, stored.get(kind) or stored["env"]
+    if source.env_id and before["kwargs"] is not None:
+        return before == source.to_data()
+    return identities[kind] is not None and identities[kind] == stored.get("identities", {}).get(kind)
 
 
 def _shared(plan: Plan, policy: Policy, training: dict[str, Any]) -> SharedState:

@@ -31,7 +31,8 @@ def handled(numbers: tuple[int, ...], handler: object) -> Iterator[None]:
 def stopping_on_signals(supervisor: "Supervisor") -> Iterator[None]:
     """The first ends the run, and the second hurries it. Only if it seems stuck does another break off its saving.
 
-    Afterwards, any but Ctrl-C does what it would have done without the run, which usually ends the process.
+    Afterwards, Ctrl-C raises KeyboardInterrupt. Any other does what it would have done without the run, which usually
+    ends the process.
     """
     received: dict[int, float] = {}
 
@@ -52,3 +53,7 @@ def stopping_on_signals(supervisor: "Supervisor") -> Iterator[None]:
                 with contextlib.suppress(OSError, ValueError, AttributeError):
                     stream.flush()
             signal.raise_signal(number)
+    if signal.SIGINT in received or (supervisor.met_keyboard_interrupt and not received):
+        supervisor.met_keyboard_interrupt = False
+        told = f"The run is saved in {supervisor.checkpoint}." if supervisor.checkpoint else "Nothing could be saved."
+        raise KeyboardInterrupt(told) from supervisor.error

@@ -46,6 +46,7 @@ class RunStats:
         self._recent = collections.deque(saved.get("recent_returns", ()), maxlen=TARGET_WINDOW)
         self.target_met_by: tuple[float, ...] | None = None
         self._episodes_until_judged = 0
+        self._yet_to_finish: set[tuple[int, int]] = set()
         self.keys_seen: set[str] = set()
         self.totals = MetricSums()
         self.dropped_in_a_row = 0  # of the last updates, because they were not finite
@@ -65,7 +66,9 @@ class RunStats:
     def stale_gradients(self) -> int:
         return self._stale_before + self._counters.total(STALE)
 
-    def start_clock(self, moment: float) -> None:
+    def worker_began(self, slot: int, moment: float) -> None:
+        """Its envs start together, so their short episodes end first. The target waits until each has ended one."""
+        self._yet_to_finish.update((slot, env) for env in range(self._plan.run.envs_per_worker))
         self._began = self._clock.at(moment) if self._began is None else self._began
 
     def stop_clock(self) -> None:
@@ -98,7 +101,8 @@ class RunStats:
             self._recent.append(episode.total_reward)
             self._episodes_until_judged -= 1
             judging = run.target_return is not None and not self.target_met_by and self._episodes_until_judged <= 0
-            if judging and self.meets_target():
+            self._yet_to_finish.discard((episode.worker, episode.env))
+            if judging and not self._yet_to_finish and self.meets_target():
                 self.target_met_by = tuple(self._recent)
         self.episodes += len(rows)
         return rows

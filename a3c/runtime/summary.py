@@ -82,4 +82,6 @@ def _resuming(plan: Plan, folder: RunFolder) -> str:
         names = own if plan.source.env_id else ["env", *own]
         return f"a3c.resume({str(folder.path)!r}, {', '.join(f'{name}=...' for name in names)})"
     env = f" --env {shell_word(Path(f'{creator[0]}:{creator[1]}'))}" if isinstance(creator, tuple) else ""
+    if ":" in (env_id := plan.source.env_id or ""):  # a stored id imports only what is installed
+        env = f" --env {env_id}"
     return f"a3c resume {shell_word(folder.path)}{env}"

@@ -76,6 +76,7 @@ class Supervisor:
         self._requested: str | None = None
         self._last_snapshot: Checkpoint | None = None  # once the shared memory is released
         self.hurried = False  # children get no more time to leave
+        self.met_keyboard_interrupt = False
         self.in_child = False  # whether this thread may be inside a child's code, which only an exception would end
         self._showing = _Every(_PROGRESS_SECONDS)
         self.notes: list[str] = []
@@ -132,6 +133,7 @@ class Supervisor:
             try:
                 stage()
             except KeyboardInterrupt:
+                self.met_keyboard_interrupt = True
                 self.request_stop("interrupted")
                 self.reason = self.reason or "interrupted"
             except BaseException as error:
@@ -305,7 +307,7 @@ class Supervisor:
             case Ready():
                 pool.ready(slot)
                 if slot < self.plan.workers:
-                    stats.start_clock(message.time)
+                    stats.worker_began(slot, message.time)
             case Evaluated():
                 self._recorder.log("evaluations", [stats.evaluation_row(message)])
                 if message.candidate:
@@ -369,10 +371,9 @@ class Supervisor:
             self._recorder.say(f"Note: {note}")
 
     def _note_no_episode(self) -> None:
-        self._note(
-            "No episode has finished, so there is no return to report. If the env never ends by itself, "
-            "wrap it in gymnasium.wrappers.TimeLimit."
-        )
+        advice = " If the env never ends by itself, wrap it in gymnasium.wrappers.TimeLimit."
+        limited = self.plan.spec.interface.time_limit or self.plan.kind != "single"
+        self._note("No episode has finished, so there is no return to report." + ("" if limited else advice))
 
     def _close_records(self) -> None:
         self.calls.close()

@@ -134,10 +134,10 @@ class Reporter:
         self._row[STEPS] += count
         self._row[BEAT] += 1
 
-    def episode(self, total_reward: float, length: int, info: dict[str, Any]) -> None:
+    def episode(self, env: int, total_reward: float, length: int, info: dict[str, Any]) -> None:
         self._row[EPISODES] += 1
         self._outbox.send(
-            Episode(time.monotonic(), self._counters.total(STEPS), self._slot, total_reward, length, info)
+            Episode(time.monotonic(), self._counters.total(STEPS), self._slot, env, total_reward, length, info)
         )
 
     def updated(self, metrics: dict[str, float]) -> None:

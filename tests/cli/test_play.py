@@ -30,6 +30,7 @@ def test_videos_show_the_real_game():
         frames = [(np.asarray(each.convert("RGB")), each.info["duration"]) for each in ImageSequence.Iterator(gif)]
     assert np.array_equal(frames[-1][0], env.render()) and not np.array_equal(frames[-1][0], frames[-3][0])
     assert sum(duration for _, duration in frames) == pytest.approx(31 / 15 * 1000, abs=10)
+    assert b"avc1" in Path("game.mp4").read_bytes()  # H.264, which browsers play
     video = cv2.VideoCapture("game.mp4")
     frames = [video.read()[1] for _ in range(32)]
     assert frames[31] is None and video.get(cv2.CAP_PROP_FPS) == 15

@@ -27,7 +27,9 @@ def make(bonus):
 def test_a_sweep_ranks_its_trials_stops_a_poor_one_and_outlives_a_failed_one():
     Path("game.py").write_text(GAME)
     flags = "--grid env_kwargs.bonus=9,oops,0 --steps 600 --envs-per-worker 1 --eval-every None --sweep-dir sweep"
-    with start_python("-m", "a3c", "sweep", "game.py:make", *flags.split(), "--max-restarts", "0") as process:
+    with start_python(
+        "-m", "a3c", "sweep", "game.py:make", *flags.split(), "--max-restarts=0", "--stop-early"
+    ) as process:
         output, errors = process.communicate(timeout=280)
     assert process.returncode == 1 and "Traceback" not in errors, errors
     table = [(row["env_kwargs.bonus"], row["stopped"], row["failed"]) for row in rows("sweep", "results")]
@@ -46,6 +48,16 @@ def test_a_grid_and_a_search_multiply_with_the_seeds():
     rates = sorted(trial.choice["learning_rate"] for trial in trials)
     assert 1e-5 <= rates[0] < 1e-4 < rates[100] < 1e-2 < rates[-1] <= 1e-1
     assert all(trial.choice["rollout_length"] in range(4, 65) for trial in trials)
+
+
+def test_no_trial_is_stopped_unasked_and_a_stopped_one_is_averaged_with_no_whole_one():
+    assert not Sweep().stop_early
+    trials = trials_of(Sweep(grid=("gamma=0.1,0.2",), seeds=2), 1)
+    for trial, score, reason in zip(trials, (9, 4, 1, 6), ("steps", "steps", "stopped", "steps"), strict=True):
+        Path(trial.name).mkdir()
+        summary = {"mean_return": score, "steps": 10, "stop_reason": reason}
+        Path(trial.name, "summary.json").write_text(json.dumps(summary))
+    assert [row[2:4] for row in ranked(trials, Path(), None)[1:]] == [[0.2, 5], [0.1, 9]]
 
 
 def test_past_the_target_the_fewer_steps_rank_higher():

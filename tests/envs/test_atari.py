@@ -11,6 +11,7 @@ from support import bare_worker, checkpoint, collect, read_json, train_inline
 
 import a3c
 from a3c.envs.atari import covering_seed
+from a3c.envs.source import EnvSource
 from a3c.runtime.launcher import Episode
 
 gym.register_envs(ale_py)
@@ -128,6 +129,21 @@ def test_a_policy_that_never_fires_does_not_stall_an_evaluation():
     policy._model.actor.heads["policy"].bias.data[0] = 1000  # NOOP
     report = a3c.evaluate(policy, episodes=1, max_steps=2000)
     assert not report.capped and 500 < report.lengths[0] < 1500
+    with policy.make_env() as env:  # and `act` meets the same game
+        (observation, _), state, over, length = env.reset(seed=0), None, False, 0
+        while not over and length < 2000:
+            action, state = policy.act(observation, state)
+            (observation, _, over, *_), length = env.step(action), length + 1
+    assert length == report.lengths[0]
+
+
+def test_an_atari_object_stands_for_its_id_unless_it_has_a_frameskip_of_its_own_or_was_changed():
+    assert EnvSource.of(gym.make("ALE/Pong-v5")).atari
+    for env in (own := gym.make("ALE/Pong-v5", frameskip=2), own.spec):
+        with pytest.raises(a3c.ConfigError, match=r"always 4 frames.*AtariPreprocessing"):
+            EnvSource.of(env)
+    (changed := gym.make("ALE/Pong-v5")).unwrapped._frameskip = 2
+    assert EnvSource.of(changed).make().unwrapped._frameskip == 2
 
 
 def test_a_rom_in_a_folder_whose_name_is_not_ascii_is_loaded_by_its_own_name(monkeypatch):

@@ -79,3 +79,11 @@ def test_masks_are_read_flat_or_nested(space, mask, flat):
     assert "".join(str(int(flag)) for flag in codec.read_mask(mask)) == flat
     with pytest.raises(a3c.Error, match="does not fit"):
         codec.read_mask([1] * 7)
+
+
+@pytest.mark.parametrize("env", [MaskedChoice, lambda: gym.vector.SyncVectorEnv([MaskedChoice] * 2)])
+def test_a_function_gets_the_mask_and_may_not_break_it(env):
+    assert len(a3c.evaluate(lambda observation, mask: np.argmax(mask), env, 2).returns) == 2
+    for function in (lambda observation, mask: np.argmin(mask), lambda observation: 50):
+        with pytest.raises(a3c.ConfigError, match=r"no legal action.*`mask`"):
+            a3c.evaluate(function, env)

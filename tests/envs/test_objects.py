@@ -1,5 +1,6 @@
 """An env that is already built is copied."""
 
+import random
 import threading
 from pathlib import Path
 
@@ -76,21 +77,57 @@ def test_what_cannot_be_copied_is_refused_by_name(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_registered_env_keeps_what_can_be_copied_and_a_note_names_the_rest():
+def test_a_registered_env_keeps_what_can_be_copied_and_builds_the_rest():
     env = Doubled(gym.make(gym.envs.registration.EnvSpec("Locked-v0", Forgetful, kwargs={"locked": True})))
     env.unwrapped.level = 3.0
     result = train_inline(env, steps=200)
-    assert result.mean_return == 60 and "lock cannot be copied" in result.notes[0]
+    assert result.mean_return == 60 and not result.notes
 
 
-def test_a_run_folder_builds_a_registered_env_from_its_id_and_says_so():
+def test_a_run_folder_builds_an_env_from_its_id_only_if_the_object_was_unchanged():
     env = gym.make("CartPole-v1")
-    env.unwrapped.x_threshold = -1
-    result = train_inline(env, steps=200)
-    assert set(column(result.run_dir, "length")) == {1} and a3c.evaluate(result.policy, episodes=1).lengths == [1]
-    with pytest.warns(UserWarning, match="pass it again"):
-        assert a3c.evaluate(result.run_dir, episodes=1).lengths[0] > 1
-    assert any("pass it again" in note for note in a3c.resume(result.run_dir, steps=400, quiet=True).notes)
+    env.reset()
+    env.step(0)
+    assert a3c.evaluate(train_inline(env, steps=8).run_dir, episodes=1).lengths[0] > 1
+    env.unwrapped.x_threshold = 2.5  # which no short trial would show
+    run_dir = train_inline(env, steps=8).run_dir
+    for call in (a3c.evaluate, a3c.resume):
+        with pytest.raises(a3c.ConfigError, match="Pass it again"):
+            call(run_dir)
+    assert a3c.resume(run_dir, env=env, steps=16, quiet=True).steps == 16
+
+
+def test_a_changed_object_that_holds_a_lock_is_not_built_from_its_spec():
+    env = gym.make("CartPole-v1")
+    env.unwrapped.guard = threading.Lock()
+    with pytest.raises(a3c.ConfigError, match=r"guard.*lambda: gymnasium.make\('CartPole-v1'\)"):
+        train_inline(env)
+
+
+@pytest.mark.parametrize("generator", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_each_copy_draws_its_own_numbers(generator):
+    class Drawing(Clock):
+        def reward(self, action):
+            return self.own.random()
+
+    (env := Drawing(length=1)).own = generator()
+    assert len(set(column(train_inline(env, steps=16).run_dir, "return"))) == 16
+
+
+def test_a_copy_that_steps_otherwise_than_its_original_is_refused():
+    class Viewing(Clock):
+        def __init__(self):
+            super().__init__()
+            self.data = np.zeros(4, np.float32)
+            self.view = self.data[:2]
+
+        def observe(self):
+            self.data += 1
+            return self.view.copy()
+
+    with pytest.raises(a3c.ConfigError, match=r"steps otherwise.*view.*lambda: Viewing"):
+        train_inline(Viewing())
+    assert train_inline(lambda: Viewing(), steps=8).steps == 8
 
 
 def test_a_copy_for_training_opens_no_window_and_one_for_playing_draws():

@@ -1,17 +1,32 @@
 """The ways in which an env gets into workers."""
 
 import functools
+import os
+import sys
 import threading
 from pathlib import Path
 from types import SimpleNamespace
 
 import gymnasium as gym
 import pytest
+import torch
 from fakes import Clock, Exclusive
-from support import children_of, column, read_json, run_python, train_inline, train_spawned
+from support import (
+    QUICK,
+    checkpoint,
+    children_of,
+    column,
+    read_json,
+    run_python,
+    train_inline,
+    train_spawned,
+    wait_until,
+)
 
 import a3c
 from a3c.cli import main
+from a3c.envs.registry import is_safe_to_look_up
+from a3c.envs.source import EnvSource
 
 SCRIPT = """
 import threading, gymnasium as gym, a3c
@@ -81,8 +96,7 @@ def test_specs_and_instances_keep_their_arguments_and_wrappers():
     for env in (live, live.spec):
         assert set(column(train_inline(env, steps=200).run_dir, "return")) == {15}
     plain = train_inline(gym.make("CartPole-v1", sutton_barto_reward=True), steps=600)
-    with pytest.warns(UserWarning, match="built from its id"):
-        assert a3c.evaluate(a3c.load(plain.run_dir), episodes=1).returns == [-1]
+    assert a3c.evaluate(a3c.load(plain.run_dir), episodes=1).returns == [-1]
 
 
 @pytest.mark.slow
@@ -110,3 +124,64 @@ def test_wrong_arguments_and_a_wrong_eval_env_are_refused():
         train_inline(lambda: None)
     with pytest.raises(a3c.ConfigError, match=r"eval_env does not fit.*\(4,\)"):
         train_inline(Clock, eval_env="CartPole-v1", eval_every="auto")
+
+
+@pytest.mark.parametrize(
+    "env_id", ["strangers:Tick-v0", "strangers.py:make", "antigravity:Tick-v0", "pip.__main__:A-v0"]
+)
+def test_a_run_folder_imports_nothing_but_installed_packages(env_id, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "path", ["", *sys.path])
+    Path("strangers.py").write_text("open('ran', 'w').close()\nfrom fakes import Clock as make")
+    saved = checkpoint(train_inline(Clock, steps=8, run_dir="run").run_dir)
+    torch.save(saved | {"env": saved["env"] | {"id": env_id}}, "run/checkpoints/latest.pt")
+    assert main(["eval", "run"]) == 2 and "--env" in capsys.readouterr().err and not Path("ran").exists()
+    assert main(["eval", "run", "--env", "strangers.py:make"]) == 0
+    assert is_safe_to_look_up("mpe2.simple_v3:Any-v0")
+
+
+class Hoarder(Clock):
+    def __init__(self, items):
+        super().__init__(length=2)
+        self.take(items)
+
+    def take(self, items):
+        self.items = items
+        items.append(1)
+
+    def reward(self, action):
+        return len(self.items)
+
+
+def test_each_env_has_its_own_copy_of_a_list_that_it_is_given():
+    spec = gym.envs.registration.EnvSpec("Hoarder-v0", Hoarder, kwargs={"items": []})
+    for env, kwargs in ((spec, None), (Hoarder, {"items": []})):
+        assert set(column(train_inline(env, env_kwargs=kwargs, steps=64).run_dir, "return")) == {2}
+    with a3c.Trainer(spec, **QUICK, backend="inline", seconds=100) as trainer:
+        trainer.call_envs("take", [7, 7])
+        wait_until(lambda: set(trainer.progress().recent_returns) == {6})
+
+
+def test_a_time_limit_of_none_is_the_registered_one_as_in_gymnasium():
+    limits = [EnvSource.of("CartPole-v1", {"max_episode_steps": given}).make().spec for given in (None, -1, 7)]
+    assert [spec.max_episode_steps for spec in limits] == [500, None, 7]
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        lambda: gym.wrappers.NormalizeObservation(Clock()),
+        lambda: gym.wrappers.TimeLimit(gym.wrappers.NormalizeReward(Clock()), 5),
+        lambda: gym.wrappers.vector.NormalizeObservation(gym.vector.SyncVectorEnv([Clock])),
+        lambda: gym.vector.AsyncVectorEnv([lambda: gym.wrappers.NormalizeReward(Clock())]),
+    ],
+)
+def test_a_wrapper_with_running_statistics_is_refused(env):
+    with pytest.raises(a3c.ConfigError, match="Remove that wrapper: a3c normalises"):
+        train_inline(env)
+
+
+def test_an_env_that_changes_the_working_folder_moves_neither_the_run_nor_the_caller(tmp_path):
+    (elsewhere := tmp_path / "simulator").mkdir()
+    result = train_inline(lambda: os.chdir(elsewhere) or Clock(), steps=80, run_dir="run")
+    a3c.evaluate(result.policy)
+    assert (result.run_dir, Path.cwd()) == (tmp_path / "run", tmp_path) and not list(elsewhere.iterdir())

@@ -1,6 +1,8 @@
 """Vector envs, and all else that fills rollouts row by row, against the plain path."""
 
+import contextlib
 import functools
+import multiprocessing
 import time
 
 import gymnasium as gym
@@ -10,11 +12,13 @@ import torch
 from fakes import Clock, Dial, Script, Spaces
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Tuple
 from gymnasium.vector import AutoresetMode
-from support import bare_worker, collect, column, contents, light, read_json, train_inline, train_spawned
+from support import bare_worker, collect, column, contents, light, read_json, run_python, train_inline, train_spawned
 
 import a3c
 from a3c.cli import main
 from a3c.data.replay import Transitions
+from a3c.envs.opening import open_handle
+from a3c.envs.source import EnvSource
 from a3c.envs.threads import AsyncBatch
 from a3c.runtime.launcher import Episode
 from envs.masked_choice import MaskedChoice
@@ -187,3 +191,80 @@ def test_check_reads_a_vector_env(capsys, tmp_path):
     assert main(["check", "wide.py:make"]) == 0
     output = capsys.readouterr().out
     assert "A vector env of 4 envs" in output and "Rewards: from 1 to 1" in output and "Warning" not in output
+
+
+def test_a_wrapper_may_declare_another_autoreset_mode():
+    class AtOnce(gym.vector.VectorWrapper):
+        metadata = {"autoreset_mode": gym.vector.AutoresetMode.SAME_STEP}  # noqa: RUF012
+
+        def step(self, actions):
+            last, rewards, terminated, truncated, _ = self.env.step(actions)
+            return (
+                self.env.reset()[0] if terminated.any() else last,
+                rewards,
+                terminated,
+                truncated,
+                {"final_obs": last},
+            )
+
+    result = train_inline(lambda: AtOnce(gym.vector.SyncVectorEnv([lambda: Clock(3)] * 2)), steps=60)
+    assert column(result.run_dir, "length") == [3] * 20
+
+
+def test_ids_and_specs_of_vector_envs_and_infos_in_a_list_train(monkeypatch):
+    def native(num_envs=2):
+        return gym.vector.SyncVectorEnv([lambda: Clock(3)] * num_envs)
+
+    for name in ("entry_point", "vector_entry_point"):
+        monkeypatch.setitem(gym.registry, "Many-v0", gym.envs.registration.EnvSpec("Many-v0", **{name: native}))
+        assert set(column(train_inline("Many-v0", steps=60).run_dir, "length")) == {3}
+    assert train_inline(gym.make_vec("CartPole-v1", 3, "sync").spec, steps=300).episodes
+    for mode in gym.vector.AutoresetMode:
+
+        def listed(mode=mode):
+            return gym.wrappers.vector.DictInfoToList(gym.vector.SyncVectorEnv([Script] * 2, autoreset_mode=mode))
+
+        run_dir = train_inline(listed, steps=60, info_keys=["time"]).run_dir
+        assert column(run_dir, "time") == column(run_dir, "length") != []
+
+
+@pytest.mark.slow
+def test_supersuits_vector_envs_and_the_spec_of_a_parallel_env_train():
+    import supersuit
+    from mpe2.simple_spread_v4 import parallel_env
+
+    def vector():
+        return supersuit.concat_vec_envs_v1(supersuit.pettingzoo_env_to_vec_env_v1(parallel_env()), 2)
+
+    for env in (vector, gym.envs.registration.EnvSpec("Spread-v0", parallel_env)):
+        assert set(column(train_inline(env, steps=300).run_dir, "length")) == {25}
+
+
+@pytest.mark.parametrize("mode", ["async", "vector_entry_point"])
+def test_the_time_limit_inside_is_found_and_no_window_opens(mode):
+    source = EnvSource.of(lambda: gym.make_vec("CartPole-v1", 2, mode, max_episode_steps=20_000, render_mode="human"))
+    handle = open_handle(source.for_training(), 0, 0)
+    with contextlib.closing(handle.env) as env:
+        assert handle.interface().time_limit == 20_000 and handle.kept_from_window
+        assert set(env.call("render_mode") if mode == "async" else [env.render_mode]) == {None}
+
+
+ASYNC = """
+import a3c, ale_py, fakes, gymnasium as gym, numpy as np, sys
+class Drawing(fakes.Clock):
+    def reward(self, action):
+        return np.random.random() + gym.spaces.Box(0, 1, ()).sample()
+gym.register("Drawing-v0", Drawing, kwargs={"length": 1})
+def one():
+    gym.make("ALE/Pong-v5").close()
+    return gym.make("Drawing-v0")
+env = lambda: gym.vector.AsyncVectorEnv([one] * 2, context=sys.argv[1])
+a3c.train(env, steps=20, workers=1, eval_every=None, max_restarts=0, run_dir="run")
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("context", sorted({"spawn", "fork"} & {*multiprocessing.get_all_start_methods()}))
+def test_envs_in_processes_of_their_own_know_the_scripts_ids_and_draw_apart(context):
+    run_python("-c", ASYNC, context)
+    assert len(set(column("run", "return"))) == 20

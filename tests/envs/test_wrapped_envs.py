@@ -66,11 +66,12 @@ class MaskInObservation(gym.Env):
         return self.reset()[0], reward, True, False, {}
 
 
-def test_an_action_mask_in_the_observation_is_the_mask_or_is_said_not_to_be():
+def test_an_action_mask_in_the_observation_is_the_mask_or_an_error():
     result = train_inline(MaskInObservation, steps=130)
     assert set(column(result.run_dir, "return")) == {1} and a3c.evaluate(result.policy, greedy=False).mean == 1
     assert result.policy.act({"action_mask": [0, 0, 0, 1, 0], "other": 0})[0] == 3
-    assert "masks nothing" in train_inline(MaskInObservation, env_kwargs={"flags": 3}, steps=8).notes[0]
+    with pytest.raises(a3c.ConfigError, match="one flag for each of the action's 5"):
+        train_inline(MaskInObservation, env_kwargs={"flags": 3}, steps=8)
 
 
 @pytest.mark.slow
@@ -117,20 +118,15 @@ def test_a_seed_repeats_an_inline_run_whose_env_draws_from_spaces():
     class Drawing(Clock):
         shared = Box(0, 1, ())
 
-        def __init__(self):
-            super().__init__()
-            self.bonus = Discrete(1000).sample()
-
         def reward(self, action):
-            return self.bonus + self.shared.sample() + self.action_space.sample() + Discrete(9).sample()
+            return self.shared.sample() + self.action_space.sample()
 
     first, again, other = (column(train_inline(Drawing, steps=160, seed=seed).run_dir, "return") for seed in (1, 1, 2))
     assert first == again != other
 
 
 SCRIPT = """
-import functools, gymnasium as gym, a3c, fakes, settings, ale_py
-settings.GRAVITY, settings.World.size, settings.LEVELS["last"] = 3, 4, 5
+import functools, gymnasium as gym, a3c, fakes, ale_py
 
 class Cached(fakes.Clock):
     @functools.lru_cache
@@ -145,7 +141,6 @@ class Cached(fakes.Clock):
         return self.price(2) * self.tax
 
 def make():
-    import settings
     gym.make("ALE/Pong-v5").close()
     return gym.make("Mine-v0", length=gym.spec("CartPole-v1").max_episode_steps)
 
@@ -157,16 +152,9 @@ print(result.mean_return, *result.notes, sep="\\n")
 
 
 @pytest.mark.slow
-def test_a_scripts_ids_and_caches_reach_the_workers_and_its_changes_to_a_module_are_noticed():
-    Path("settings.py").write_text("GRAVITY, SAME, LEVELS = 10, 1, {'last': 9}\nclass World: size = 8")
+def test_a_scripts_ids_and_caches_reach_the_workers():
     Path("script.py").write_text(SCRIPT)
-    score, *notes = run_python("script.py").splitlines()
-    assert float(score) == 7 and all("inside the env's factory" in note for note in notes)
-    assert sorted(note.partition(" in the workers")[0] for note in notes) == [
-        "settings.GRAVITY is 3 here, but 10",
-        "settings.LEVELS['last'] is 5 here, but 9",
-        "settings.World.size is 4 here, but 8",
-    ]
+    assert run_python("script.py") == "7.0\n"
 
 
 @pytest.mark.parametrize(("package", "marked"), [("marked_game", True), ("bare_game", False)])

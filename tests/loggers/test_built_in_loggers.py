@@ -7,6 +7,7 @@ import pytest
 from fakes import Clock
 from jupyter_client.manager import run_kernel
 from support import column, train_inline
+from tensorboard.backend.event_processing import plugin_event_accumulator
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import a3c
@@ -74,3 +75,12 @@ def test_the_live_line_says_when_its_evaluation_was_made(capsys, monkeypatch):
     terminal.log("evaluations", {"step": 1200, "mean_return": -21.0})
     terminal.show(a3c.Progress(steps=90_000, evaluation_return=-21))
     assert "eval -21 at step 1,200" in capsys.readouterr().out
+
+
+def test_tensorboards_own_page_hides_what_the_first_resume_rolled_back():
+    train_inline(Clock, steps=100, envs_per_worker=1, run_dir="early", tensorboard=True)
+    train_inline(Clock, steps=150, envs_per_worker=1, run_dir="run", tensorboard=True)
+    Path("run/checkpoints/latest.pt").write_bytes(Path("early/checkpoints/latest.pt").read_bytes())
+    a3c.resume("run", env=Clock, steps=120, quiet=True)
+    (events := plugin_event_accumulator.EventAccumulator("run/tensorboard")).Reload()
+    assert [point.step for point in events.Tensors("episodes/return")] == column("run", "step")

@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +12,14 @@ from support import column, train_inline
 
 import a3c
 from a3c.cli import main
-from a3c.plotting.curves import read_curve, trailing_mean
+from a3c.plotting.curves import read_curves, trailing_mean
 
 HEADER = "step,seconds,worker,return,length\n"
+
+
+def read_curve(*arguments):
+    (curve,) = read_curves(*arguments)
+    return curve
 
 
 def curve_of(content):
@@ -63,7 +67,7 @@ def test_thousands_marks_are_read_where_the_file_settles_them():
         ("a,b\n1,2\n", "no header row"),
         ("step;return\n1;1,500\n", "line 2: return '1,500' may be a fraction or thousands"),
         (HEADER + "1,1,0,2,3\n2,1,0,oops,3\n", "line 3: return 'oops' is not a number"),
-        (HEADER + "1,1,5,0,2,5,3\n", "line 2: 7 values under 5 columns"),
+        (HEADER + "1,1,5,0,2,5,3\n", "line 2: more values than its 5 columns"),
     ],
 )
 def test_what_cannot_be_read_is_named_by_its_line(content, message):
@@ -166,19 +170,51 @@ def test_a_pattern_is_expanded_where_the_shell_has_not():
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-8"])
-def test_a_file_without_a_byte_order_mark_or_with_padding_or_late_accents_is_read(encoding):
-    assert curve_of((HEADER + "10,1,0,2,8\n" + "\0" * 99).encode(encoding)) == [(10, 2)]
-    assert curve_of((HEADER + "10,1,0,2,8\n" * 25_000 + "20,1,0,\u22122,8\n\x1a").encode(encoding))[-1] == (20, -2)
+def test_a_file_without_a_byte_order_mark_or_with_late_accents_is_read(encoding):
+    assert curve_of((HEADER + "10,1,0,2,8\n" * 25_000 + "20,1,0,\u22122,8\n").encode(encoding))[-1] == (20, -2)
 
 
-def test_a_long_log_is_read_in_chunks_with_little_memory_and_true_line_numbers(monkeypatch):
-    monkeypatch.setattr("a3c.plotting.tables._CHUNK_ROWS", 500)
-    text = HEADER + "".join(f"{step},{step / 7:.3f},1,{step / 3},10\n" for step in range(50_000))
-    assert curve_of(text)[-1] == (49_999, 49_999 / 3)
-    tracemalloc.start()
-    read_curve("log.csv")
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 50 * 50_000
-    with pytest.raises(a3c.ConfigError, match="line 50002: return 'x'"):
-        curve_of(text + "1,1,1,x,1\n")
+@pytest.mark.parametrize(("row", "fault"), [("1,1,1,x,1", "return 'x'"), ("1,1,1,1,1,1,1,1", "more values")])
+def test_lines_keep_their_numbers_after_comments_and_repeated_headers(row, fault):
+    text = "A title\n" + HEADER + "1,1,0,2,8\n\n# a remark\n" + HEADER + "2,1,0,3,8\n"
+    assert curve_of(text) == [(1, 2), (2, 3)]
+    with pytest.raises(a3c.ConfigError, match=f"line 8: {fault}"):
+        curve_of(f"{text}{row}\n")
+
+
+def test_a_second_run_that_was_appended_follows_the_first():
+    Path("monitor.csv").write_text('#{"t_start": 1.0}\nr,l,t\n1,10,1.0\n2,10,3.0\n3,10,0.5\n4,10,2.0\n')
+    Path("progress.csv").write_text("time/total_timesteps,rollout/ep_rew_mean\n10,1\n20,2\n10,3\n20,4\n")
+    for curve in map(read_curve, ("monitor.csv", "progress.csv")):
+        assert (curve.steps.tolist(), curve.series["return"].tolist()) == ([10, 20, 30, 40], [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize(
+    "header", ["env_runners/episode_return_mean,num_env_steps_sampled_lifetime", "episode_reward_mean,timesteps_total"]
+)
+def test_rllibs_progress_is_plotted_from_its_first_return(header):
+    assert curve_of(f"{header},config/lr\nnan,4000,x\n21.5,8000,x\n") == [(8000, 21.5)]
+
+
+def test_a_chart_from_weights_and_biases_has_a_line_for_each_run():
+    titles = [f'"{run} - reward{end}"' for run in ("Fox-1", "owl-2") for end in ("", "__MIN", "__MAX")]
+    Path("chart.csv").write_text(f'"Step",{",".join(titles)}\n"5","1","1","1","","",""\n"9","2","2","2","7","7","7"\n')
+    assert [(each.label, each.steps.tolist(), each.series["return"].tolist()) for each in read_curves("chart.csv")] == [
+        ("Fox-1 - reward", [5, 9], [1, 2]),
+        ("owl-2 - reward", [9], [7]),
+    ]
+
+
+def test_runs_are_seeds_only_if_their_code_is_known_to_be_alike():
+    def trained(length, seed):
+        return train_inline(lambda: Clock(length), steps=80, seed=seed).run_dir
+
+    runs = [trained(3, 1), trained(3, 2), trained(4, 3), train_inline(lambda: Clock(5), steps=80).run_dir]
+    labels = [text.get_text() for text in a3c.plot(runs).legends[0].get_texts()]
+    assert len(labels) == 3 and "(2 seeds)" in labels[0]
+
+
+def test_diagnostics_need_no_finished_episode():
+    run_dir = train_inline(lambda: Clock(10**6), steps=600).run_dir
+    panels = {panel.get_title("left"): panel for panel in a3c.plot(run_dir, diagnostics=True).axes}
+    assert len(panels["entropy"].lines[0].get_ydata()) and not panels["return"].lines

@@ -92,17 +92,18 @@ def test_healthy_work_refills_the_budget_of_restarts():
     assert (result.stop_reason, result.restarts) == ("steps", 3)
 
 
-def test_two_ctrl_cs_in_a_moment_still_save_and_say_so(capsys):
-    def twice():
-        signal.raise_signal(signal.SIGINT)
-        time.sleep(0.02)
-        signal.raise_signal(signal.SIGINT)
+@pytest.mark.parametrize(("times", "eval_every"), [(1, 10**9), (2, 10**9), (2, None)])
+def test_ctrl_c_saves_says_where_and_raises(times, eval_every, capsys):
+    class Interrupted(Clock):
+        def step(self, action):
+            for _ in range(times if (self.index, self.total) == (0, 100) else 0):
+                signal.raise_signal(signal.SIGINT)
+            return super().step(action)
 
-    result = train_inline(doing(twice), steps=10**6, run_dir="run", quiet=False)
-    assert (
-        read_json("run", "summary")["steps"] == checkpoint("run")["steps"] == result.steps
-        and result.stop_reason == "interrupted"
-    )
+    with pytest.raises(KeyboardInterrupt, match=r"saved in .*latest\.pt"):
+        train_inline(Interrupted, steps=10**6, run_dir="run", quiet=False, eval_every=eval_every)
+    summary = read_json("run", "summary")
+    assert summary["steps"] == checkpoint("run")["steps"] == 1024 and summary["stop_reason"] == "interrupted"
     assert "Checkpoint: " in (said := capsys.readouterr().out) and "Continue with: a3c.resume(" in said
 
 
@@ -112,7 +113,7 @@ def test_a_signal_saves_and_then_reaches_the_handler_from_before_unless_it_is_ig
     number, saved = getattr(signal, name), []
     before = signal.signal(number, signal.SIG_IGN if ignored else lambda *_: saved.append(read_json("run", "summary")))
     try:
-        result = train_inline(doing(lambda: signal.raise_signal(number)), steps=1280, run_dir="run")
+        result = train_inline(doing(lambda: signal.raise_signal(number)), steps=1280, run_dir="run", eval_every=10**9)
     finally:
         signal.signal(number, before)
     assert result.stop_reason == ("steps" if ignored else "interrupted") and len(saved) == (not ignored)

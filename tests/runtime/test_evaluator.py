@@ -11,6 +11,7 @@ from support import (
     QUICK,
     children_of,
     column,
+    is_running,
     read_json,
     rows,
     train_inline,
@@ -80,12 +81,15 @@ def test_workers_never_wait_for_the_evaluator():
 
 @pytest.mark.slow
 def test_the_evaluator_starts_with_the_first_update():
+    def spawned(processes):
+        return [each for each in processes if is_running(each) and "spawn_main" in " ".join(each.cmdline())]
+
     with a3c.Trainer(Gated, **{**QUICK, "eval_every": 1}, seconds=200) as trainer:
         wait_until(lambda: trainer.progress().seconds)  # the worker is ready, and held in its first step
-        before = len(children_of())
+        before = set(children_of())  # the process that draws the curve may be among them, now or later
         Path("go on").touch()
         wait_until(lambda: rows(trainer.run_dir, "evaluations"))
-        assert (before, len(children_of())) == (1, 2)
+        assert (len(spawned(before)), len(spawned(children_of()))) == (1, 2)
 
 
 def test_evaluations_cover_a_warm_up():
@@ -132,10 +136,11 @@ def test_the_last_evaluation_shows_its_progress_and_ctrl_c_skips_it(capsys, monk
             return super().step(action)
 
     monkeypatch.setattr("a3c.loggers.terminal._PLAIN_LINE_SECONDS", 0)
-    result = train_inline(
-        Dial, eval_env=lambda: Interrupted(0.01, length=999), eval_every=10**9, steps=128, quiet=False
-    )
-    assert (result.stop_reason, result.notes) == ("steps", ()) and not rows(result.run_dir, "evaluations")
+    settings = {"eval_every": 10**9, "steps": 128, "quiet": False, "run_dir": "run"}
+    with pytest.raises(KeyboardInterrupt):
+        train_inline(Dial, eval_env=lambda: Interrupted(0.01, length=999), **settings)
+    summary = read_json("run", "summary")
+    assert (summary["stop_reason"], summary["notes"]) == ("steps", []) and not rows("run", "evaluations")
     assert re.search(r"Last evaluation: [1-9]\d* steps in 0:0\d, of at most 0:30", capsys.readouterr().out)
 
 

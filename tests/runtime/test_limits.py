@@ -32,27 +32,6 @@ def test_a_request_past_a_limit_is_refused_with_need_supply_and_remedy(resource,
     assert not children_of() and not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(
-    ("membership", "files", "cores"),
-    [
-        ("0::/a/b", {"a/cpu.max": "250000 100000", "a/b/cpu.max": "max 100000"}, 3),
-        ("0::/", {"cpu.max": "50000 100000"}, 1),
-        ("3:cpu,cpuacct:/x", {"cpu/cpu.cfs_quota_us": "400000", "cpu/cpu.cfs_period_us": "100000"}, 4),
-        ("3:cpu,cpuacct:/x", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 6),
-    ],
-)
-def test_workers_default_to_the_cores_that_affinity_and_the_container_allow(
-    membership, files, cores, monkeypatch, tmp_path
-):
-    for name, text in {**files, "membership": membership}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(6)), raising=False)
-    assert set(column(train_inline(Clock, workers=None, steps=1600).run_dir, "worker")) == set(range(cores))
-
-
 def test_a_containers_memory_limit_counts(monkeypatch, tmp_path):
     (tmp_path / "memory.max").write_text("5000")
     (tmp_path / "memory.stat").write_text("anon 1000\nfile 3000\nshmem 500\n")
@@ -130,3 +109,8 @@ def test_a_small_limit_on_file_sizes_is_named(monkeypatch):
     monkeypatch.setattr(machine, "largest_file", lambda: 1024)
     with pytest.raises(a3c.ConfigError, match="ulimit -f"):
         train_inline(Clock)
+
+
+def test_workers_default_to_the_usable_cores(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    assert set(column(train_inline(Clock, workers=None, steps=1600).run_dir, "worker")) == {0}

@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 import torch
 from fakes import Clock, Dial
@@ -177,8 +178,9 @@ def test_numbered_checkpoints_and_init_from():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("saved", sorted((ROOT / "tests/formats").glob("*")), ids=lambda path: path.name)
-def test_runs_of_every_released_format_still_open_act_and_resume(saved):
+def test_runs_of_every_released_format_still_open_act_and_resume(saved, monkeypatch):
     """These folders are never regenerated."""
+    monkeypatch.setattr("a3c.runtime.selection._ENOUGH_EPISODES", 2)
     shutil.copytree(saved, "run")
     expected = json.loads(Path("run/expected.json").read_text())
     policy = a3c.load("run", "latest")
@@ -192,10 +194,11 @@ def test_runs_of_every_released_format_still_open_act_and_resume(saved):
         assert action == pytest.approx(expected_action, rel=1e-3, abs=1e-4)
         observation = env.step(action)[0]
     earlier = rows("run")
-    assert resume("run", steps=checkpoint("run")["steps"] + 1100).updates > read_json(saved, "summary")["updates"]
+    resumed = resume("run", steps=checkpoint("run")["steps"] + 1100, eval_episodes=1, eval_max_steps=20)
+    assert resumed.updates > read_json(saved, "summary")["updates"]
     assert rows("run")[: len(earlier)] == earlier
     config = read_json("run", "config")
-    assert config["format"] == 2 and "replays" not in config["model"]["algorithm"]
+    assert config["format"] == 2 and not {"replays", "overshoot_coefficient"} & config["model"]["algorithm"].keys()
 
 
 def test_env_kwargs_come_back_as_they_were_or_are_asked_for_again():
@@ -216,3 +219,25 @@ def test_a_resume_without_the_evaluator_keeps_the_eval_env_for_later():
     resume(run_dir, steps=16, eval_every=None)
     resume(run_dir, steps=24, eval_every="auto")
     assert read_json(run_dir, "config")["eval_env"]["id"] == "CartPole-v0"
+
+
+def test_on_another_env_new_episodes_must_meet_the_target():
+    def paying(level):
+        return lambda: gym.wrappers.TransformReward(Clock(), lambda reward: level)
+
+    run_dir = train_inline(paying(1), target_return=5, steps=10**6).run_dir
+    assert resume(run_dir, env=paying(1)).steps == (steps := checkpoint(run_dir)["steps"])
+    assert resume(run_dir, env=paying(0), target_return=5, steps=steps + 800).stop_reason == "steps"
+
+
+def test_a_target_is_judged_once_every_env_has_finished_an_episode():
+    class Quick(Clock):
+        """Short episodes are the good ones, and only env 0 has them."""
+
+        def __init__(self, index):
+            super().__init__(200 if index else 1)
+
+        def reward(self, action):
+            return -1
+
+    assert train_inline(Quick, target_return=-2, steps=1200).stop_reason == "steps"

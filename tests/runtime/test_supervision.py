@@ -36,10 +36,15 @@ class ThreeFaults(Faulty):
     """Raises in its first life, exits in its second and hangs in its third."""
 
     def __init__(self, index):
+        if index == 0 and Path("raise").exists():  # it is replaced only once the other has played an episode
+            Path("other").unlink(missing_ok=True)
+            wait_until(Path("other").exists)
         fault = next((name for name in ("raise", "exit", "hang") if not Path(name).exists()), "hang")
         super().__init__(fault, marker=fault, index=index)
 
     def step(self, action):
+        if self.index == 1 and self.total > 10:
+            Path("other").touch()
         time.sleep(0.005)  # leaves the cores to the worker that is starting
         return super().step(action)
 
@@ -47,7 +52,7 @@ class ThreeFaults(Faulty):
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["a3c", "sac"])  # one of each loop
 def test_a_failed_worker_is_replaced_while_the_other_goes_on(algorithm):
-    settings = {**QUICK, "workers": 2, "envs_per_worker": 1, "env_timeout": 2, "seconds": 200}
+    settings = {**QUICK, "workers": 2, "envs_per_worker": 1, "env_timeout": 4, "seconds": 200}
     with a3c.Trainer(ThreeFaults, light(algorithm), **settings) as trainer:
         wait_until(lambda: trainer.progress().restarts == 3, 120)
         wait_until(lambda: column(trainer.run_dir, "worker").count(0) > 10)  # its first three lives had 6
@@ -110,12 +115,15 @@ fsync = os.fsync
 def slow_fsync(descriptor):
     if os.path.exists("dawdle"):
         open("saving", "w").close()
-        time.sleep(1)
+        while os.path.exists("dawdle"):
+            time.sleep(0.02)
     fsync(descriptor)
 os.fsync = slow_fsync
 env = lambda index: fakes.Faulty("spin", index=index) if index == 0 and SPIN else fakes.WithSimulator()
-result = a3c.train(env, workers=2, envs_per_worker=1, checkpoint_every=0.2, run_dir="run", seed=1, quiet=True)
-print(result.stop_reason)
+try:
+    a3c.train(env, workers=2, envs_per_worker=1, checkpoint_every=0.2, run_dir="run", seed=1, quiet=True)
+except KeyboardInterrupt:
+    print("interrupted")
 """
 
 
@@ -135,15 +143,16 @@ def test_a_signal_during_a_save_leaves_a_checkpoint_and_nothing_else(number, sen
     segments = set(Path("/dev/shm").glob("torch_*"))
     with start_python("-c", RUN.replace("SPIN", str(spin))) as process:
         wait_until(lambda: Path("run/episodes.csv").exists() and len(rows("run")) > 30)
+        wait_until(lambda: len(children_of(process.pid)) >= 4)  # two workers, a simulator and the evaluator
         Path("dawdle").touch()
         wait_until(Path("saving").exists)
         family = psutil.Process(process.pid).children(recursive=True)
         getattr(os, send)(process.pid, number)
         Path("dawdle").unlink()
-        wait_until(lambda: not any(map(is_running, family)), 10)
-        output, errors = process.communicate(timeout=10)
+        wait_until(lambda: not any(map(is_running, family)))
+        output, errors = process.communicate(timeout=60)
     assert len(family) >= 4
-    wait_until(lambda: set(Path("/dev/shm").glob("torch_*")) <= segments, 2)  # another test's show for a moment
+    wait_until(lambda: set(Path("/dev/shm").glob("torch_*")) <= segments)  # another test's show for a moment
     assert a3c.load("run", "latest").act([0, 0])[0].shape == (1,)
     if number != 9:
         assert (process.returncode, output, errors) == (

@@ -1,0 +1,22 @@
+# The README's test command, on each system.
+name: tests
+on: [push, pull_request]
+permissions:
+  contents: read
+jobs:
+  tests:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - if: runner.os != 'Windows'
+        run: python3 -m venv .venv && .venv/bin/pip install "torch==2.13.0; sys_platform=='linux'" -e ".[dev]" && .venv/bin/python -m pytest
+      - if: runner.os == 'Windows'
+        run: py -3.11 -m venv .venv; .\.venv\Scripts\pip install -e ".[dev]"; .\.venv\Scripts\python -m pytest
