@@ -24,7 +24,7 @@ class EnvError(Error):
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the valid name nearest to `name`, if one is near."""
     options = {option.lower(): option for option in valid}
-    for nearest in difflib.get_close_matches(name.lower(), options, 1, 0.65):
+    for nearest in difflib.get_close_matches(name.lower(), options, 1, 0.7):
         return f"Did you mean {options[nearest]!r}?"
     return f"Choose from {', '.join(map(repr, options.values()))}." if 0 < len(options) <= 12 else "None is like it."
 

@@ -22,6 +22,10 @@ def test_an_example_is_short_uses_public_names_and_runs(name):
     }
     assert len(text.splitlines()) < 80 and used <= set(a3c.__all__) and "from a3c" not in text
     assert "._" not in text.replace(".__init__", "")
+    if name == "trackers":  # it needs other libraries, and has no run of its own
+        row = {"step": 5, "return": 2.0, "mood": "good", "empty": None}
+        assert runpy.run_path(str(EXAMPLES[name]))["numbers"]("episodes", row) == {"episodes/return": 2.0}
+        return
     result = runpy.run_path(str(EXAMPLES[name]))["main"](**QUICK, backend="inline", steps=600, max_restarts=0)
     assert result.updates and column(result.run_dir, OWN_COLUMNS.get(name, "entropy"), "metrics")
     if name == "json_logger":

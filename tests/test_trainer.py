@@ -92,7 +92,7 @@ def test_the_run_folder_holds_what_the_manual_says():
         (lambda: a3c.train("Cartpole-v1"), "Did you mean 'CartPole-v1'"),
         (lambda: a3c.train("LunarLander-v2"), "Did you mean 'LunarLander-v3'"),
         (lambda: a3c.train("Pong-v5"), "Did you mean '(ALE/Pong-v5|Pong-v4)'"),
-        (lambda: a3c.train("CartPole-v1", "a2c"), "Did you mean 'a3c'"),
+        (lambda: a3c.train("CartPole-v1", "a2c"), "Choose from 'a3c', 'ppo'"),
         (lambda: a3c.train("CartPole-v1", workers=0), "workers must be at least 1"),
         (lambda: a3c.train("CartPole-v1", steps=1.5), "steps must be a whole number"),
         (lambda: a3c.train("CartPole-v1", seconds=float("nan")), "finite"),

@@ -51,10 +51,14 @@ class ActionCodec:
 
     def decode(self, actions: NDArray[np.float32]) -> list[Any]:
         """[N, width] -> N members of the action space, which the envs may keep or change."""
-        columns = []
+        columns: list[list[Any]] = []
         for leaf, span in zip(self.leaves, self.columns, strict=True):
-            batch = self._decoded(leaf, actions[:, span])
-            columns.append(batch.tolist() if leaf.kind == "Discrete" else [batch[i, ...] for i in range(len(batch))])
+            if leaf.kind == "Discrete":
+                start = leaf.low.item()
+                columns.append([int(index) + start for index in actions[:, span.start].tolist()])
+            else:
+                batch = self._decoded(leaf, actions[:, span])
+                columns.append([batch[i, ...] for i in range(len(batch))])
         if "parts" not in self._description:
             return columns[0]
         return [nest(self._description, iter(values)) for values in zip(*columns, strict=True)]

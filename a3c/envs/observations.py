@@ -36,11 +36,14 @@ class ObservationPart:
             self.dtype = np.dtype(np.uint8 if leaf.dtype == np.uint8 else np.float32)
         elif leaf.kind == "Box":
             self.dtype = np.dtype(np.float32 if leaf.dtype == np.float32 else np.float64)
+        self._as_stored = (self.dtype, self.shape) if not leaf.keys and len(leaf.shape) == 1 else None
         self._whole_numbers = self.dtype.kind != "f"
         self._low, self._high = leaf.low.reshape(-1), leaf.high.reshape(-1)
 
     def read(self, observation: Any) -> NDArray[Any]:
         """This leaf's value in `observation`, in the stored shape. It may be a view of the env's own array."""
+        if type(observation) is np.ndarray and (observation.dtype, observation.shape) == self._as_stored:
+            return observation
         leaf, array = self.leaf, self._numbers(observation)
         if array.shape != leaf.shape and not array.size == leaf.size == 1:
             raise EnvError(

@@ -14,10 +14,10 @@ from a3c.errors import ConfigError
 from a3c.files import replacing
 
 # A GIF gets a palette for each frame, and at most 50 of those a second: browsers slow a shorter frame down.
-_GIF = "fps='min(source_fps,50)',split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"
+_GIF = "fps={shown},split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"
 _FORMATS: dict[str, dict[str, Any]] = {
-    ".gif": {"codec": "gif", "pix_fmt_out": "pal8", "quality": None, "output_params": ["-vf", _GIF]},
-    ".mp4": {"codec": "libx264", "quality": 7, "output_params": ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2"]},
+    ".gif": {"codec": "gif", "pix_fmt_out": "pal8", "quality": None, "filters": _GIF},
+    ".mp4": {"codec": "libx264", "quality": 7, "filters": "pad=ceil(iw/2)*2:ceil(ih/2)*2"},
 }
 
 
@@ -32,6 +32,7 @@ class Video:
     def add(self, frame: NDArray[np.uint8]) -> None:
         if self._writer is None:
             options = {"fps": self._fps, "macro_block_size": 1, **_FORMATS[self._unfinished.suffix]}
+            options["output_params"] = ["-vf", options.pop("filters").format(shown=min(self._fps, 50))]
             self._writer = write_frames(self._unfinished, frame.shape[1::-1], ffmpeg_log_level="error", **options)
             self._writer.send(None)
         self._writer.send(np.ascontiguousarray(frame))

@@ -83,5 +83,6 @@ def test_past_the_target_the_fewer_steps_rank_higher():
     ],
 )
 def test_a_mistake_in_a_sweep_is_told_before_anything_starts(flags, message, capsys):
+    pytest.importorskip("ray")
     assert main(["sweep", "CartPole-v1", *flags.split()]) == 2
     assert message in capsys.readouterr().err and not list(Path().iterdir())

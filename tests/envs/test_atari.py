@@ -57,7 +57,7 @@ def test_four_frames_a_step_and_the_ids_own_stickiness(env_id, sticky):
     result = train_inline(env_id, steps=16, envs_per_worker=1)
     recorded = read_json(result.run_dir, "config")["env"]["kwargs"]
     assert (recorded["repeat_action_probability"], recorded["frameskip"]) == (sticky, 4)
-    assert any("dropped" in note for note in result.notes) == ("Deterministic" in env_id)
+    assert any("dropped" in note for note in result.notes) == (env_id not in gym.registry)
     env = a3c.load(result.run_dir).make_env()
     env.reset(seed=0)
     before = env.ale.getEpisodeFrameNumber()

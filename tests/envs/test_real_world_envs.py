@@ -144,7 +144,7 @@ def test_check_finds_bad_values(field, value, message):
 
 
 def test_check_tells_the_speed_and_what_is_odd(capsys):
-    assert main(["check", "Taxi-v4"]) == 0
+    assert main(["check", "Taxi"]) == 0
     assert "steps a second" in (report := capsys.readouterr().out) and "masks" in report and "Warning" not in report
 
     Path("odd.py").write_text(

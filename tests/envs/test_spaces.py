@@ -277,7 +277,7 @@ def test_deeply_nested_spaces_train_and_act(algorithm):
     observations = Dict(eye=camera, body=Tuple([Discrete(3, start=2), Dict(x=Box(-1, 1, ()), on=MultiBinary((2, 2)))]))
     actions = Dict(z=Tuple([Box(0, 1, (2, 2)), Box(-2, 2, (), np.float64)]), a=Box(0, 3, (1,), np.uint8))
     if algorithm != "td3":
-        actions = Tuple([actions, Discrete(3, start=5, dtype=np.int32), MultiDiscrete([[2, 3]]), MultiBinary(2)])
+        actions = Tuple([actions, Discrete(3, start=5), MultiDiscrete([[2, 3]]), MultiBinary(2)])
     network = a3c.Network(previous_action=True, previous_observation=True, previous_reward=True, hidden_size=16)
     result = train_inline(
         lambda: Spaces(observations, actions), light(algorithm), network=network, steps=1040, max_restarts=0

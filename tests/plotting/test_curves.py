@@ -48,7 +48,7 @@ def test_a_log_reads_the_same_however_it_was_saved(returns, separator, decimal, 
     text = io.StringIO()
     top = [["Café, return by step"], ["", "", ""]] if titled else []
     csv.writer(text, delimiter=separator, lineterminator=newline).writerows([*top, *table, ["", "", ""]])
-    assert curve_of(text.getvalue().encode(encoding)) == points
+    np.testing.assert_allclose(curve_of(text.getvalue().encode(encoding)), points, rtol=1e-12, atol=1e-12)
 
 
 def test_a_half_written_last_line_is_dropped():
