@@ -21,7 +21,7 @@ from benchmarks import measure, optimum, suite, tasks
 _STEPS = {"a3c": 100_000, "ppo": 50_000}  # on the suite
 _SUITE, _OPTIMA = list(suite.TASKS), [name for name in optimum.TASKS if name != "rare_catastrophe"]
 _ALL, _BOXES, _IMAGES = _SUITE + _OPTIMA, ["hopper", "half_cheetah", "pendulum"], ["door_key", "breakout"]
-_QUICK = ["lunar_lander", "half_cheetah", "pendulum"]
+_QUICK = ["lunar_lander", "half_cheetah", "pendulum", "pong"]
 # What the suite lacks: a time limit of a few steps, many continuous actions, and large images.
 _EXTRA = {
     "simple_spread": suite.Task("simple_spread", 0, -27.2, {"a3c": -18.8, "ppo": -18.8}),

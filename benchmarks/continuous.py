@@ -29,9 +29,9 @@ _RACES: dict[str, tuple[int, int, dict[str, float]]] = {
 }
 
 
-def _scores(seeds: tuple[int, ...]) -> list[bool]:
+def _scores(wanted: str, seeds: tuple[int, ...]) -> list[bool]:
     results = []
-    for algorithm, task, goal in _GOALS:
+    for algorithm, task, goal in (each for each in _GOALS if each[0] == wanted):
         scores = []
         for seed in seeds:
             folder = Path(f"{task}-{algorithm}-{seed}")
@@ -105,7 +105,10 @@ def _updates(seeds: tuple[int, ...]) -> list[bool]:
     return []
 
 
-_PARTS = {"scores": _scores, "races": _races, "updates": _updates}
+_PARTS: dict[str, Any] = {name: functools.partial(_scores, name) for name in ("sac", "td3")} | {
+    "races": _races,
+    "updates": _updates,
+}
 
 
 def main(parts: tuple[str, ...] = tuple(_PARTS), seeds: tuple[int, ...] = (961, 962, 963)) -> None:

@@ -19,8 +19,11 @@ from a3c.agents.recipe.newest_weights import NewestWeights
 from a3c.backends.child import keep_freed_memory
 from a3c.data.collector import Collector
 from a3c.envs.batch import EnvBatch
+from a3c.envs.episodes import play
+from a3c.envs.source import EnvSource
 from a3c.networks.actor_critic import Core
 from a3c.planning import NewRun
+from a3c.policy import open_env
 from a3c.runtime.worker import TrainingTask
 from benchmarks import measure, tasks
 
@@ -126,10 +129,19 @@ def _gain(case: Case) -> float:
     return statistics.median(ratios)
 
 
+def _side_by_side() -> float:
+    """Four games of Pong at once, as in a last evaluation, over the same one after another."""
+    policy = a3c.train(_PONG, steps=1, workers=1, backend="inline", eval_every=None, quiet=True).policy
+    handles = [open_env(policy, EnvSource.of(_PONG), seed) for seed in range(4)]
+    alone, together = (functools.partial(play, policy, each, 4, 0, max_steps=700) for each in (handles[:1], handles))
+    torch.set_num_threads(1)
+    return statistics.median(_seconds(alone) / _seconds(together) for _ in range(3))
+
+
 def main() -> None:
     keep_freed_memory()
     with measure.scratch():
-        gains = {name: _gain(case) for name, case in CASES.items()}
+        gains = {name: _gain(case) for name, case in CASES.items()} | {"games side by side": _side_by_side()}
     results = [measure.verdict(f"{name}: {gain:.2f} times", gain >= _LEAST_GAIN) for name, gain in gains.items()]
     sys.exit(not all(results))
 
