@@ -1,6 +1,7 @@
 """Playing whole episodes: for the evaluator, `evaluate`, `a3c play` and `a3c check`."""
 
 import abc
+import contextlib
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -64,7 +65,9 @@ class FunctionPlayer(RandomPlayer):
 
     def __init__(self, interface: EnvInterface, function: Callable[..., Any]) -> None:
         super().__init__(interface)
-        self._function, self._takes_mask = function, "mask" in signature(function).parameters
+        self._function, self._takes_mask = function, False
+        with contextlib.suppress(ValueError):  # some built-in functions have no signature
+            self._takes_mask = "mask" in signature(function).parameters
 
     def act(self, observation: Any, mask: Any, timestep: TimeStep, row: int) -> Any:
         """`mask` is as the env gave it, outside its observation."""

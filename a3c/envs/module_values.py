@@ -4,6 +4,7 @@ A script may have set `settings.GRAVITY = 3`, or a module may draw a random map 
 what a fresh import holds; whatever the caller holds in its place is then set in every child.
 """
 
+import contextlib
 import importlib
 import inspect
 import pickle
@@ -64,14 +65,18 @@ class ModuleValues:
     def unlike(cls, imported: Digests, built: Digests) -> "ModuleValues | None":
         """What a fresh process holds neither after its imports, nor after it has built an env."""
         roots = sorted({place[0] for place in built}, key=lambda root: isinstance(root, str))
-        ours = digests(_at((root,)).__name__ for root in roots)
+        modules = []
+        for root in roots:
+            with contextlib.suppress(Exception):  # only the factory may know how to import it
+                modules.append(_at((root,)).__name__)
+        ours = digests(modules)
         changed: Digests = {
             place: hashed
             for place, hashed in ours.items()
             if hashed and hashed not in (imported.get(place), built.get(place))
         }
         for place, hashed in ours.items():
-            if not hashed and built.get(place):
+            if not hashed and built.get(place) and not str(place[-1]).startswith("_"):  # that would be a cache
                 raise ConfigError(
                     f"{'.'.join(map(str, place))} was set to what cannot be sent to a worker: "
                     f"{user_code.unsendable(_at(place))}. Set it inside the env's factory."
