@@ -63,6 +63,7 @@ _TUNED: dict[str, Values] = {
         "entropy_coefficient": 0.003,
         "barrier_coefficient": 0.01,
         "entropy_floor": 0.1,
+        "overshoot_coefficient": 0.1,
         "novelty_coefficient": 0.05,
         "normalize_advantages": True,
         "whiten_gradients": True,
@@ -181,7 +182,7 @@ _PLAIN: dict[str, Values] = {
         "value_coefficient": 0.5,
         "entropy_floor": 1.0,
         **dict.fromkeys(("adapt_horizon", "normalize_advantages", "whiten_gradients", "pull_before_learning"), False),
-        **dict.fromkeys(("target_kl", "barrier_coefficient", "novelty_coefficient"), 0.0),
+        **dict.fromkeys(("target_kl", "barrier_coefficient", "overshoot_coefficient", "novelty_coefficient"), 0.0),
     },
     "a3c": {
         "core": "lstm",

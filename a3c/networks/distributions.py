@@ -46,6 +46,7 @@ class ActionDistribution:
         """If `squashed`, `sample` passes the reals through tanh; `score` does not apply then."""
         self.squashed = squashed
         self.choices, self.options, self.reals = codec.choices, codec.options, codec.reals
+        self.reach = torch.tensor(codec.reach, dtype=torch.float32)  # of each real's Box, either side of 0
         self._widest = max(codec.counts, default=1)
         self._real = np.arange(self._widest) < np.array(codec.counts, np.int64)[:, None]
         self._ragged = not self._real.all()

@@ -4,9 +4,9 @@ from typing import Any
 
 FORMAT = 2  # of run folders and of checkpoints
 
-_RETIRED = {"a3c": ("replays", "replay_size", "overshoot_coefficient"), "ppo": ("overshoot_coefficient",)}
+_RETIRED = {"a3c": ("replays", "replay_size")}
 # Settings that a file of format 1 may lack, each with the value that gives the behaviour from before there was one.
-_ON_POLICY = {"adapt_horizon": False, "target_kl": 0.0, "novelty_coefficient": 0.0}
+_ON_POLICY = {"adapt_horizon": False, "target_kl": 0.0, "novelty_coefficient": 0.0, "overshoot_coefficient": 0.0}
 _OFF_POLICY = {"adapt_warmup": False, "policy_delay": 1, "replay_recency": 0.0}
 _ADDED: dict[str, dict[str, Any]] = {
     "a3c": {**_ON_POLICY, "pull_before_learning": False},
@@ -18,10 +18,10 @@ _ADDED: dict[str, dict[str, Any]] = {
 
 def migrate(stored: dict[str, Any], version: int) -> None:
     """Brings a run's config, or a checkpoint, from format `version` to today's, in place."""
-    algorithm = stored["model"]["algorithm"]
-    for name in _RETIRED.get(algorithm["name"], ()):
-        algorithm.pop(name, None)
     if version < 2:
+        algorithm = stored["model"]["algorithm"]
+        for name in _RETIRED.get(algorithm["name"], ()):
+            algorithm.pop(name, None)
         for name, value in {"noise_color": 0.0, "plain": False, **_ADDED.get(algorithm["name"], {})}.items():
             algorithm.setdefault(name, value)
         for env in filter(None, (stored.get("env"), stored.get("eval_env"))):

@@ -1,6 +1,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from fakes import Clock, Spaces
 from gymnasium.spaces import Box, Discrete
 from support import bare_worker, checkpoint, collect, column, learn, read_json, train_inline
@@ -163,3 +164,15 @@ def test_a_metric_that_a_user_calls_kl_does_not_slow_the_rate():
             return super().loss(rollout)[0], {"kl": 100.0}
 
     assert slowdown(train_inline(Clock, worker=Variational, target_kl=1, steps=1000)) == 0
+
+
+def test_a_mean_outside_its_box_is_led_back():
+    config = a3c.A3C(novelty_coefficient=0, normalize_advantages=False)
+    with bare_worker(lambda: Spaces(actions=Box(-1, 1, (2,))), config) as worker:
+        worker.loop.store.pull(worker.loop.model)
+        bias = worker.loop.model.actor.heads["policy"].bias
+        bias.data[:] = torch.tensor([3.0, 0.5])
+        rollout = worker.loop.with_advantages(collect(worker.loop))
+        rollout.advantages.zero_()
+        worker.loop.worker.loss(rollout)[0].backward()
+    assert bias.grad.tolist() == pytest.approx([2 * 0.1 * (3 - 1), 0], abs=0.01)

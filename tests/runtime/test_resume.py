@@ -198,7 +198,7 @@ def test_runs_of_every_released_format_still_open_act_and_resume(saved, monkeypa
     assert resumed.updates > read_json(saved, "summary")["updates"]
     assert rows("run")[: len(earlier)] == earlier
     config = read_json("run", "config")
-    assert config["format"] == 2 and not {"replays", "overshoot_coefficient"} & config["model"]["algorithm"].keys()
+    assert config["format"] == 2 and "replays" not in config["model"]["algorithm"]
 
 
 def test_env_kwargs_come_back_as_they_were_or_are_asked_for_again():

@@ -1,7 +1,7 @@
 """What the defaults add to A3C and PPO: one addition a file, each switched on by one setting.
 
-The loop reaches them through four hooks: `rewards`, `advantages`, `gradients` and `learning_rates`. The barrier is
-a penalty, which the built-in losses add beside their entropy bonus. docs/a3c.md has what each is worth.
+The loop reaches them through four hooks: `rewards`, `advantages`, `gradients` and `learning_rates`. Two are penalties
+on the policy, which the built-in losses add beside their entropy bonus. docs/a3c.md has what each is worth.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from a3c.agents.recipe.barrier import Barrier
 from a3c.agents.recipe.kl_control import KLControl
 from a3c.agents.recipe.newest_weights import NewestWeights
 from a3c.agents.recipe.novelty import Novelty
+from a3c.agents.recipe.overshoot import Overshoot
 from a3c.agents.recipe.time_limit import TimeLimitHorizon
 from a3c.agents.recipe.whitening import Whitening
 from a3c.config.algorithms import OnPolicy
@@ -22,7 +23,7 @@ from a3c.data.rollout import Rollout
 from a3c.networks.spec import OnPolicyModel
 
 # In the order in which they act.
-ADDITIONS = (TimeLimitHorizon, Novelty, AdvantageScale, NewestWeights, Barrier, Whitening, KLControl)
+ADDITIONS = (TimeLimitHorizon, Novelty, AdvantageScale, NewestWeights, Barrier, Overshoot, Whitening, KLControl)
 
 
 class Recipe:
