@@ -7,7 +7,7 @@ import statistics
 import sys
 import time
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
@@ -64,6 +64,16 @@ def _patched(target: str, replacement: Any) -> Callable[[], Any]:
     return functools.partial(patch, f"a3c.{target}", replacement)
 
 
+_NO_GROUPS = _patched("envs.opening.AtariBatch", EnvBatch)
+_NO_MAPS = _patched("agents.a3c.A3CAgent.learns_at_acting_weights", False)
+
+
+@contextlib.contextmanager
+def _neither() -> Iterator[None]:
+    with _NO_GROUPS(), _NO_MAPS():
+        yield
+
+
 _SAC = a3c.SAC(learners=1, updates_per_step=10_000)
 CASES = {
     "acting in NumPy": Case(_POLE, "a3c", _patched("data.collector.for_acting", lambda model: model)),
@@ -75,7 +85,9 @@ CASES = {
     "the LSTM's sequence kernel": Case(
         tasks.pendulum, a3c.A3C(plain=True), _patched("networks.actor_critic.Core.unroll", _cell_by_cell)
     ),
-    "Atari frames in groups": Case(_PONG, "a3c", _patched("envs.opening.AtariBatch", EnvBatch)),
+    "Atari frames in groups": Case(_PONG, "a3c", _NO_GROUPS),
+    "feature maps from acting": Case(_PONG, "a3c", _NO_MAPS),
+    "those two together": Case(_PONG, "a3c", _neither),
     "SAC's gradients in NumPy": Case(
         tasks.half_cheetah, _SAC, _patched("networks.numpy_actor_q.has_numpy_twin", lambda model: False)
     ),

@@ -33,7 +33,9 @@ class OnPolicyLoop:
         worker = (custom or agent.worker)._build(self.config, model, self.recipe, sample, self.monitor.schedule)
         self.worker: Worker | CheckedWorker = CheckedWorker(worker, lambda: runner.timestep) if custom else worker
         unpacker = Unpacker(runner.preprocessor, agent.spec.interface.observation) if custom else None
-        self.collector = Collector(runner, model, self.config.rollout_length, self.config.gamma, unpacker)
+        self.collector = Collector(
+            runner, model, self.config.rollout_length, self.config.gamma, unpacker, agent.learns_at_acting_weights
+        )
         self.scheduled_rates = functools.partial(context.learning_rates, self.config)
         self.acted_at = 0  # the version of the weights that played the present rollout
         self.kl: float | None = None  # as last measured
@@ -51,7 +53,7 @@ class OnPolicyLoop:
         """KL(the policy that played `rollout`, the shared policy now). Its first few steps are enough to tell."""
         self.store.pull(self.model)
         self._measured_at, steps = self.store.version, slice(-(-_KL_STATES // len(rollout.state)))
-        inputs = rollout._features.at(steps)
+        inputs = rollout._features._replace(maps={}).at(steps)  # the maps are of the older weights
         outputs = self.model.unroll(inputs, rollout.state, rollout.first[steps])[0]
         masks = None if rollout.masks is None else rollout.masks[steps]
         return self.model.distribution.divergence(rollout.outputs[steps], outputs, masks).mean().item()
@@ -64,6 +66,11 @@ class OnPolicyAgent(Agent[Config]):
     @property
     def rollout_length(self) -> int:
         return self.config.rollout_length
+
+    @property
+    def learns_at_acting_weights(self) -> bool:
+        """Whether the loss may reuse what acting has computed."""
+        return False
 
     def model(self) -> OnPolicyModel:
         spec = self.spec

@@ -11,7 +11,7 @@ from torch import Tensor
 from a3c.data.rollout import Rollout, observed
 from a3c.data.runner import EnvRunner
 from a3c.networks.custom import Unpacker
-from a3c.networks.numpy_policy import for_acting
+from a3c.networks.numpy_policy import NumpyPolicy, for_acting
 from a3c.networks.preprocessor import Features
 from a3c.networks.spec import OnPolicyModel
 
@@ -75,9 +75,15 @@ class Collector:
     """Its buffers serve one rollout after another. A user's worker gets copies, and the nested observations too."""
 
     def __init__(
-        self, runner: EnvRunner, model: OnPolicyModel, length: int, gamma: float, unpacker: Unpacker | None
+        self,
+        runner: EnvRunner,
+        model: OnPolicyModel,
+        length: int,
+        gamma: float,
+        unpacker: Unpacker | None,
+        keep_maps: bool,
     ) -> None:
-        """`unpacker` is given for a user's worker."""
+        """`unpacker` is given for a user's worker; `keep_maps`, if the loss is taken at the weights that acted."""
         self._runner, self._model, self._gamma, self._unpacker = runner, model, gamma, unpacker
         self._acting, codec, count = for_acting(model), runner.preprocessor.actions, runner.envs.count
         self._on_cpu = runner.device.type == "cpu"
@@ -87,6 +93,9 @@ class Collector:
         self._states = np.zeros((*shape, model.state_size), np.float32)  # and before each step
         self._features = _arrays(runner.preprocessor.empty(*shape))
         self._next_features = _arrays(runner.preprocessor.empty(*shape)) if unpacker else []
+        self._maps = {}
+        if keep_maps and runner.envs.lockstep and not unpacker and isinstance(self._acting, NumpyPolicy):
+            self._maps = self._acting.empty_maps(*shape)
         self._first, self._terminated, self._truncated = np.zeros((3, *shape), bool)
         self._values, self._bootstrap = np.zeros((2, *shape), np.float32)
         self._rewards, self._acting_gave_values = np.zeros(shape), False
@@ -113,6 +122,10 @@ class Collector:
         runner, at = self._runner, self._layout.place(envs)
         features, state = runner.preprocessor(runner.timestep), self._state[envs]
         _write(self._features, at, features)
+        if self._maps:
+            features = features._replace(
+                maps={stack: tuple(each[at[0]] for each in layers) for stack, layers in self._maps.items()}
+            )
         self._states[at], self._first[at] = state, runner.timestep.first
         outputs, values, next_state = self._acting.act(
             features if self._on_cpu else features.to(runner.device), self._tensor(state)
@@ -158,7 +171,7 @@ class Collector:
             return Features(tensor(buffers[0]), tuple(map(tensor, buffers[1:])))
 
         features, states = inputs(self._features), tensor(self._states)
-        features = features._replace(traces=states if model.traces else None)
+        features = features._replace(traces=states if model.traces else None, maps=self._maps)
         seen: dict[str, Any] = {"_features": features}
         if self._unpacker:
             seen = observed(self._unpacker, features, inputs(self._next_features))

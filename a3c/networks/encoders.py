@@ -1,7 +1,8 @@
 """Encoders: from inputs [N, ...] to features [N, width]."""
 
 import math
-from typing import TypeVar
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -92,9 +93,31 @@ class ConvolutionStack(nn.Module):
         self.linear = orthogonal(nn.Linear(height * width * depth, features))
         self.norm = nn.LayerNorm(features)
 
-    def forward(self, image: Tensor) -> Tensor:
-        maps = self.convolutions(image.permute(0, 3, 1, 2))
+    def forward(self, image: Tensor, known: Sequence[Tensor] | None = None) -> Tensor:
+        """`known` holds the layers' results, if acting has left them."""
+        maps = image.permute(0, 3, 1, 2)
+        if known is None:
+            maps = self.convolutions(maps)
+        else:
+            for layer, result in zip(self.layers, known, strict=True):
+                maps = _KnownConvolution.apply(maps, layer.weight, layer.bias, layer, result.permute(0, 3, 1, 2))
         return self.norm(self.linear(maps.permute(0, 2, 3, 1).flatten(1)))
+
+
+class _KnownConvolution(torch.autograd.Function):
+    """The gradient of a convolution and its ReLU, whose result need not be computed again."""
+
+    @staticmethod
+    def forward(ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor, layer: nn.Conv2d, result: Tensor) -> Tensor:
+        ctx.save_for_backward(maps, weight, result)
+        ctx.geometry = layer.stride, layer.padding, layer.dilation, False, (0, 0), 1
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (maps, weight, result), wanted, kernels = ctx.saved_tensors, ctx.needs_input_grad[:3], torch.ops.aten
+        gradient = kernels.threshold_backward(gradient, result, 0)
+        return *kernels.convolution_backward(gradient, maps, weight, [len(weight)], *ctx.geometry, wanted), None, None
 
 
 class ImageEncoder(Encoder):
@@ -115,7 +138,8 @@ class ImageEncoder(Encoder):
             self.vector = orthogonal(nn.Linear(preprocessor.width, width, bias=False), 1)
 
     def forward(self, inputs: Features) -> Tensor:
-        branches = [stack(image) for stack, image in zip(self.images, inputs.images, strict=True)]
+        pairs = zip(self.images, inputs.images, strict=True)
+        branches = [stack(image, inputs.maps.get(stack)) for stack, image in pairs]
         if self.vector is not None:
             branches.append(self.vector(inputs.vector))
         return sum(branches[1:], branches[0]).relu()

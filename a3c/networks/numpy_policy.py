@@ -5,7 +5,7 @@ more for fetching them than for its arithmetic. NumPy's are short. The tests hol
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -43,8 +43,14 @@ class NumpyPolicy:
     def __reduce__(self) -> tuple[Any, ...]:
         return NumpyPolicy, (self._model,)
 
+    def empty_maps(self, *leading: int) -> dict[nn.Module, tuple[Tensor, ...]]:
+        """Room for `Features.maps`. A separate critic gets none: it does not always act."""
+        stacks = [module for module in self._model.actor.modules() if isinstance(module, ConvolutionStack)]
+        return {stack: tuple(torch.zeros(*leading, *shape) for shape in stack.shapes[1:]) for stack in stacks}
+
     @np.errstate(all="ignore")  # as torch does; what is not finite is dropped at the push
     def act(self, inputs: Features, state: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
+        """It also fills `inputs.maps`."""
         self._follow_weights()
         size, values, before = self._model.actor.state_size, None, state.numpy()
         features, after = self._actor.step(inputs, before[:, :size] if size else before)
@@ -94,7 +100,10 @@ class _Tower:
         """`state` is the core's, or else the traces."""
         if self._recalling:
             return self._recalling(inputs.vector.numpy(), state), state
-        branches = [stack(image.numpy()) for stack, image in zip(self._stacks, inputs.images, strict=True)]
+        branches = [
+            stack(image.numpy(), inputs.maps.get(stack.module))
+            for stack, image in zip(self._stacks, inputs.images, strict=True)
+        ]
         if self._vector:
             branches.append(self._vector(inputs.vector.numpy()))
         features = _relu(sum(branches[1:], branches[0])) if self._pictured else branches[0]
@@ -106,13 +115,14 @@ class _Tower:
 
 class _Stack:
     def __init__(self, stack: ConvolutionStack) -> None:
-        self._linear, self._norm = _layer(stack.linear), _layer(stack.norm)
+        self.module, self._linear, self._norm = stack, _layer(stack.linear), _layer(stack.norm)
         self._layers = [_Convolution(*pair) for pair in zip(stack.layers, stack.shapes, strict=False)]
 
-    def __call__(self, maps: Array) -> Array:
-        for convolution in self._layers:
-            maps = convolution(maps)
-        return self._norm(self._linear(maps))
+    def __call__(self, maps: Array, kept: Sequence[Tensor] | None) -> Array:
+        for index, convolution in enumerate(self._layers):
+            shape = (len(maps), *self.module.shapes[index + 1])
+            maps = convolution(maps, kept[index].numpy() if kept else np.empty(shape, np.float32))
+        return self._norm(self._linear(maps.reshape(len(maps), -1)))
 
 
 class _Convolution:
@@ -120,7 +130,7 @@ class _Convolution:
 
     def __init__(self, layer: Any, shape: tuple[int, int, int]) -> None:
         (kernel, _), (stride, _), (rows, columns) = layer.kernel_size, layer.stride, layer.padding
-        height, width, depth = self._shape = shape
+        height, width, depth = shape
         self._weight, self._bias = _array(layer.weight).transpose(0, 2, 3, 1), _array(layer.bias)[None]
         self._padded = (height + 2 * rows, width + 2 * columns, depth)
         self._inside = np.s_[:, rows : rows + height, columns : columns + width]
@@ -132,18 +142,20 @@ class _Convolution:
         self._positions = patches.shape[0] * patches.shape[1]
         self._zeros = np.zeros(self._positions * len(self._weight), np.float32)
 
-    def __call__(self, maps: Array) -> Array:
-        """[N, height, width, channels] -> [N, rows * columns * channels]."""
+    def __call__(self, maps: Array, out: Array) -> Array:
+        """[N, height, width, channels], as is `out`."""
         count, weight = len(maps), self._weight.reshape(len(self._weight), -1).T.copy()
-        if self._shape != self._padded:
-            inside, maps = maps.reshape(count, *self._shape), np.zeros((count, *self._padded), np.float32)
+        if maps.shape[1:] != self._padded:
+            inside, maps = maps, np.zeros((count, *self._padded), np.float32)
             maps[self._inside] = inside
         patches = maps.reshape(count, -1, self._run).take(self._runs, 1, mode="wrap")  # the mode that checks least
         # Picture by picture, and with nothing transposed, OpenBLAS multiplies without first copying its operands.
-        rows = np.matmul(patches.reshape(count, self._positions, -1), weight).reshape(count, -1)
+        np.matmul(patches.reshape(count, self._positions, -1), weight, out.reshape(count, self._positions, -1))
         # NumPy is several times faster along long rows, and against an array than against a number.
+        rows = out.reshape(count, -1)
         rows += self._bias.repeat(self._positions, 0).ravel()
-        return np.maximum(rows, self._zeros, out=rows)
+        np.maximum(rows, self._zeros, out=rows)
+        return out
 
 
 def _layer(module: nn.Module) -> Layer:

@@ -1,13 +1,14 @@
 """From a timestep to the float tensors that a network takes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from a3c.config.run import Network
 from a3c.envs.actions import ActionCodec
@@ -21,10 +22,14 @@ class Features(NamedTuple):
     vector: Tensor  # [..., width]: the parts that are no images, then the previous action and reward
     images: tuple[Tensor, ...]  # each [..., height, width, channels]
     traces: Tensor | None = None  # [..., size], of the inputs before these, where acting has left them
+    # For a convolution stack, each layer's result [..., height, width, channels]. Acting writes them, and they
+    # spare the loss that part of its forward pass, as long as the weights are the same.
+    maps: Mapping[nn.Module, tuple[Tensor, ...]] = MappingProxyType({})
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Features":
         traces = None if self.traces is None else function(self.traces)
-        return Features(function(self.vector), tuple(map(function, self.images)), traces)
+        maps = {stack: tuple(map(function, layers)) for stack, layers in self.maps.items()}
+        return Features(function(self.vector), tuple(map(function, self.images)), traces, maps)
 
     def at(self, index: Any) -> "Features":
         return self.map(lambda tensor: tensor[index])
