@@ -45,7 +45,8 @@ def read_text(path: Path, remedy: str) -> str:
 
     try:
         content = path.read_bytes()
-        encoding = chardet.detect(content, max_bytes=len(content) + 1)["encoding"]
+        era = chardet.EncodingEra.MODERN_WEB
+        encoding = chardet.detect(content, encoding_era=era, max_bytes=len(content) + 1)["encoding"]
         if encoding is None:
             raise ConfigError(f"{path} is no text file: it is binary, or a crash has left NUL bytes in it. {remedy}")
         return io.TextIOWrapper(io.BytesIO(content), encoding, "replace").read()

@@ -10,14 +10,16 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.utils.env_checker import data_equivalence as _alike  # it allows for rounding
 
 from a3c import user_code
 from a3c.envs.compatibility import kind_of, layers, modernised, without_window
 from a3c.errors import ConfigError
 
 _AS_IT_IS: Any = object()
-_TRIAL_STEPS = 30
+_TRIAL_STEPS, _TRIES = 30, 4  # a Box2D world that has been used does not always repeat an episode
 _NO_STATE = ("env", "spec", "_cached_spec", "metadata", "render_mode", "_ezpickle_args", "_ezpickle_kwargs")
+_WITH_TIMERS = ("MjData", "MujocoRenderer")  # which never come out equal; a reset clears the rest of them
 
 
 class EnvCopies:
@@ -32,7 +34,8 @@ class EnvCopies:
         self._content, self._aside = file.getvalue(), [kept for _, kept in pickler.aside.values()]
         self.opens_window = any(isinstance(layer, gym.wrappers.HumanRendering) for layer in layers(env))
         # This is the only case in which the original is stepped. Two copies that differ can prove nothing.
-        if pickler.doubt and (seen := self._trial()[0]) and seen == self._trial()[0] and seen != _play(env):
+        seen = self._trial()[0] if pickler.doubt else None
+        if seen and _alike(seen, self._trial()[0]) and not any(_alike(seen, _play(env)) for _ in range(_TRIES)):
             raise _refusal(env, f"a copy steps otherwise than the original, perhaps because {pickler.doubt}")
 
     def __call__(self, render_mode: str | None = _AS_IT_IS, seed: int | None = None) -> Any:
@@ -47,19 +50,25 @@ class EnvCopies:
 
     def are_like(self, build: Callable[[], Any]) -> bool:
         """Whether a copy and what `build` returns give the same from one seed, and then hold the same."""
-        return (ours := self._trial())[0] is not None and ours == self._trial(build)
+        (seen, state), (theirs, their_state) = self._trial(), self._trial(build)
+        return bool(seen) and _alike(seen, theirs) and state == their_state
 
-    def _trial(self, build: Callable[[], Any] | None = None) -> tuple[str | None, list[dict[str, str | None]]]:
+    def _trial(self, build: Callable[[], Any] | None = None) -> tuple[list[Any], list[dict[str, Any]]]:
         with contextlib.suppress(Exception), contextlib.closing(build() if build else self(None)) as env:
-            return _play(env), [
-                {name: user_code.digest(value) for name, value in vars(layer).items() if name not in _NO_STATE}
-                for layer in layers(env)
-            ]
-        return None, []  # the probe will tell what is wrong with it
+            return _play(env), list(map(_state, layers(env)))
+        return [], []  # the probe will tell what is wrong with it
 
 
-def _play(env: Any) -> str | None:
-    """A digest of the observations and rewards of a few random steps, which are the same for every env."""
+def _state(layer: Any) -> dict[str, Any]:
+    return {
+        name: repr(value) if isinstance(value, gym.Space) else user_code.digest(value)
+        for name, value in vars(layer).items()
+        if name not in _NO_STATE and type(value).__name__ not in _WITH_TIMERS
+    }
+
+
+def _play(env: Any) -> list[Any]:
+    """The observations and rewards of a few random steps, which are the same for every env."""
     seen, kind, states = [], kind_of(env), (random.getstate(), np.random.get_state())
     shown = [layer for layer in layers(env) if vars(layer).get("render_mode") == "human"]
     try:
@@ -68,12 +77,12 @@ def _play(env: Any) -> str | None:
         for layer in shown:
             layer.render_mode = None
         env = modernised(env)
-        seen.append(user_code.digest(env.reset(seed=0)[0]))
+        seen.append(copy.deepcopy(env.reset(seed=0)[0]))
         space = copy.deepcopy(env.action_space(env.agents[0]) if kind == "agents" else env.action_space)
         space.seed(0)
         for _ in range(_TRIAL_STEPS):
             result = env.step({name: space.sample() for name in env.agents} if kind == "agents" else space.sample())
-            seen.append(user_code.digest(result[:2]))
+            seen.append(copy.deepcopy((result[0], result[1] if kind == "agents" else np.array(result[1], float))))
             if not env.agents if kind == "agents" else np.any(result[2:-1]):
                 break
     except Exception as error:  # a random action may be illegal
@@ -83,7 +92,7 @@ def _play(env: Any) -> str | None:
         np.random.set_state(states[1])
         for layer in shown:
             layer.render_mode = "human"
-    return user_code.digest(seen)
+    return seen
 
 
 def _reseeded(generator: Any, seeds: np.random.Generator) -> Any:

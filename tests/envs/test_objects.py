@@ -87,7 +87,7 @@ def test_a_registered_env_keeps_what_can_be_copied_and_builds_the_rest():
 def test_a_run_folder_builds_an_env_from_its_id_only_if_the_object_was_unchanged():
     env = gym.make("CartPole-v1")
     env.reset()
-    env.step(0)
+    env.step(env.action_space.sample())
     assert a3c.evaluate(train_inline(env, steps=8).run_dir, episodes=1).lengths[0] > 1
     env.unwrapped.x_threshold = 2.5  # which no short trial would show
     run_dir = train_inline(env, steps=8).run_dir
