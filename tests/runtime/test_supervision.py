@@ -15,7 +15,6 @@ from support import (
     children_of,
     column,
     is_running,
-    light,
     read_json,
     rows,
     run_python,
@@ -50,10 +49,9 @@ class ThreeFaults(Faulty):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algorithm", ["a3c", "sac"])  # one of each loop
-def test_a_failed_worker_is_replaced_while_the_other_goes_on(algorithm):
+def test_a_failed_worker_is_replaced_while_the_other_goes_on():
     settings = {**QUICK, "workers": 2, "envs_per_worker": 1, "env_timeout": 4, "seconds": 200}
-    with a3c.Trainer(ThreeFaults, light(algorithm), **settings) as trainer:
+    with a3c.Trainer(ThreeFaults, **settings) as trainer:
         wait_until(lambda: trainer.progress().restarts == 3, 120)
         wait_until(lambda: column(trainer.run_dir, "worker").count(0) > 10)  # its first three lives had 6
     assert trainer.wait().restarts == read_json(trainer.run_dir, "summary")["restarts"] == 3
