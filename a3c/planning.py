@@ -147,7 +147,8 @@ class ResumedRun(Request):
     ) -> None:
         """`code` is the encoder and the module, as the user has given them again."""
         for name in changes.keys() & FIXED_AT_START:
-            raise ConfigError(f"{name} is fixed when a run starts. To change it, train a new run with init_from.")
+            donor = "" if name == "network" else " with init_from"  # weights fit no other network
+            raise ConfigError(f"{name} is fixed when a run starts. To change it, train a new run{donor}.")
         self._folder, self._code = RunFolder(os.fspath(run_dir)), code
         self._config = config = self._folder.read_config()
         self._algorithm, new_settings = _changed_algorithm(config["model"], changes)

@@ -113,8 +113,8 @@ def children_of(pid=None):
     """Less multiprocessing's resource tracker, which lives as long as its parent does."""
     found = []
     for process in psutil.Process(pid).children(recursive=True):
-        with contextlib.suppress(psutil.Error):
-            if is_running(process) and "resource_tracker" not in " ".join(process.cmdline()):
+        with contextlib.suppress(psutil.Error, OSError):  # Wine lists one that has ended, but has no name for it
+            if process.name() and is_running(process) and "resource_tracker" not in " ".join(process.cmdline()):
                 found.append(process)
     return found
 

@@ -160,10 +160,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         finally:
             sys.stdout.flush()
     except OSError as error:
-        if error.errno not in (errno.EPIPE, errno.EFBIG, errno.ENOSPC):
+        closed = error.errno == errno.EPIPE or (sys.platform, error.errno, error.filename) == (
+            "win32",
+            errno.EINVAL,
+            None,
+        )
+        if not closed and error.errno not in (errno.EFBIG, errno.ENOSPC):
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try again at exit
-        if error.errno != errno.EPIPE:  # a reader that has seen enough, as `head` has, needs no word
+        if not closed:  # a reader that has seen enough, as `head` has, needs no word
             print(f"Error: the output could not be written: {error.strerror}.", file=sys.stderr)
         return 1
 

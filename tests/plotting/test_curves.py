@@ -77,10 +77,10 @@ def test_what_cannot_be_read_is_named_by_its_line(content, message):
 
 def test_the_line_is_the_trailing_mean_and_labels_stay_text():
     assert trailing_mean(np.array([2.0, 4, 6, 0]), 2).tolist() == [2, 3, 5, 3]
-    Path("_$\\x$.csv").write_text(HEADER + "10,1,0,2,8\n20,2,0,4,8\n")
-    figure = a3c.plot("_$\\x$.csv", "out.pdf")
+    Path("_$x^$.csv").write_text(HEADER + "10,1,0,2,8\n20,2,0,4,8\n")
+    figure = a3c.plot("_$x^$.csv", "out.pdf")
     assert figure.axes[0].lines[1].get_xydata().tolist() == [[10, 2], [20, 3]]
-    assert figure.legends[0].get_texts()[0].get_text() == "_$\\x$"
+    assert figure.legends[0].get_texts()[0].get_text() == "_$x^$"
 
 
 @pytest.mark.parametrize(("by", "x"), [("steps", [10, 30]), ("episodes", [1, 2]), ("time", [1.5, 4])])

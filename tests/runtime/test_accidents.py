@@ -58,6 +58,7 @@ def replace_by_another_run():
     Path("run/config.json").write_text("another's")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows keeps a folder whose lock file is open")
 @pytest.mark.parametrize(
     "deed", [lambda: os.rename("run", "moved"), lambda: shutil.rmtree("run"), replace_by_another_run]
 )
