@@ -4,6 +4,7 @@ import contextlib
 import csv
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -110,11 +111,15 @@ def is_running(process):
 
 
 def children_of(pid=None):
-    """Less multiprocessing's resource tracker, which lives as long as its parent does."""
+    """Less multiprocessing's resource tracker and fork server, which live as long as their parent does."""
     found = []
     for process in psutil.Process(pid).children(recursive=True):
         with contextlib.suppress(psutil.Error, OSError):  # Wine lists one that has ended, but has no name for it
-            if process.name() and is_running(process) and "resource_tracker" not in " ".join(process.cmdline()):
+            if (
+                process.name()
+                and is_running(process)
+                and not re.search("resource_tracker|forkserver", str(process.cmdline()))
+            ):
                 found.append(process)
     return found
 
