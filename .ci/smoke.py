@@ -29,9 +29,11 @@ except KeyboardInterrupt:
 
 def main() -> None:
     for algorithm in ("a3c", "ppo", "sac", "td3"):
-        first = a3c.train("Pendulum-v1", algorithm, steps=1500, eval_every=None, run_dir=algorithm, max_restarts=0)
+        first = a3c.train(
+            "Pendulum-v1", algorithm, steps=1500, eval_every=None, run_dir=f"runs/{algorithm}", max_restarts=0
+        )
         assert first.updates and (first.run_dir / "summary.json").exists()
-    result = a3c.resume("ppo", steps=6000, eval_every="auto", eval_episodes=2, eval_max_steps=50)
+    result = a3c.resume("runs/ppo", steps=6000, eval_every="auto", eval_episodes=2, eval_max_steps=50)
     assert result.steps >= 6000 and (result.run_dir / "curve.png").exists()
 
     a3c.export(result.policy, "policy.onnx", greedy=True)
