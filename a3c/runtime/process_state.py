@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 def prepare(seeds: np.random.SeedSequence, device: torch.device) -> None:
     """One maths thread, and seeds for the global generators that envs and users' encoders draw from."""
     torch.set_num_threads(1)
+    np.finfo(np.float32), np.finfo(np.float64)  # NumPy 1 works these out once, and would warn after the next line
     torch.set_flush_denormal(True)
     cv2.setNumThreads(1)
     threadpool_limits(1, "blas")
