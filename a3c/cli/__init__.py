@@ -160,11 +160,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         finally:
             sys.stdout.flush()
     except OSError as error:
-        closed = error.errno == errno.EPIPE or (sys.platform, error.errno, error.filename) == (
-            "win32",
-            errno.EINVAL,
-            None,
-        )
+        closed_on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is None
+        closed = error.errno == errno.EPIPE or closed_on_windows
         if not closed and error.errno not in (errno.EFBIG, errno.ENOSPC):
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try again at exit

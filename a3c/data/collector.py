@@ -127,9 +127,7 @@ class Collector:
                 maps={stack: tuple(each[at[0]] for each in layers) for stack, layers in self._maps.items()}
             )
         self._states[at], self._first[at] = state, runner.timestep.first
-        outputs, values, next_state = self._acting.act(
-            features if self._on_cpu else features.to(runner.device), self._tensor(state)
-        )
+        outputs, values, next_state = self._acting.act(features.to(runner.device), self._tensor(state))
         if values is not None:
             self._values[at], self._acting_gave_values = _array(values), True
         self._state[envs], self._outputs[at] = _array(next_state), _array(outputs)

@@ -73,10 +73,10 @@ class AgentsHandle(EnvHandle):
 
     def mask(self) -> Any:
         """Of the first agent that plays."""
-        return self.mask_of(self.playing[0]) if self.playing else None
+        return self.masks_of(self.playing)[0] if self.playing else None
 
-    def mask_of(self, row: int) -> Any:
-        return self.info_of(row).get(MASK_KEY)
+    def masks_of(self, rows: Sequence[int]) -> list[Any]:
+        return [self.info_of(row).get(MASK_KEY) for row in rows]
 
     def name(self, place: int) -> str:
         return f"agent {self._names[place]!r}"

@@ -241,7 +241,8 @@ class _Rows(_Envs):
         rows = batch.ready()
         if isinstance(self.player, FunctionPlayer):
             act, handle = self.player.act, self._handle
-            batch.submit([act(handle.observation(row), handle.mask_of(row), batch.timestep, row) for row in rows], rows)
+            masked = zip(rows, handle.masks_of(rows), strict=True)
+            batch.submit([act(handle.observation(row), mask, batch.timestep, row) for row, mask in masked], rows)
         else:
             vectors, self._memory[rows] = self.player._choose(
                 batch.timestep.take(rows), self._memory[rows], self.random

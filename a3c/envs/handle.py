@@ -81,9 +81,6 @@ class EnvHandle:
             return mask() if callable(mask) else mask
         return mask
 
-    def mask_of(self, row: int) -> Any:
-        return self.mask()
-
     def call(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """Of the outermost layer that has this method."""
         call_method(self.layers, name, args, kwargs)

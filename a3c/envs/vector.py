@@ -43,8 +43,11 @@ class VectorHandle(EnvHandle):
 
     def take_info(self, info: Any) -> None:
         """A list, with an info for each env, becomes Gymnasium's dict of arrays."""
-        self.info = {} if isinstance(info, list | tuple) else info
-        for row, each in enumerate(info) if self.info is not info else ():
+        if not isinstance(info, list | tuple):
+            self.info = info
+            return
+        self.info = {}
+        for row, each in enumerate(info):
             each = {"final_obs" if key == "terminal_observation" else key: value for key, value in each.items()}
             self.info = self.layers[-1]._add_info(self.info, each, row)
 
@@ -57,8 +60,9 @@ class VectorHandle(EnvHandle):
             return masks_in(self.info)
         return self._masks()
 
-    def mask_of(self, row: int) -> Any:
-        return row_of(self.mask(), row)
+    def masks_of(self, rows: Sequence[int]) -> list[Any]:
+        masks = self.mask()
+        return [row_of(masks, row) for row in rows]
 
     def call(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """That of the vector env, or else of each env in it."""
