@@ -74,11 +74,11 @@ _TUNED: dict[str, Values] = {
     "ppo": {
         "rollout_length": 64,
         "gae_lambda": 0.92,
-        "target_kl": 0.1,
         "learning_rate": 3e-3,
         "epochs": 4,
         "minibatches": 2,
         "clip_range": 0.3,
+        "noise_color": 0.5,  # with white noise, one seed in three learns to stand still in Hopper
     },
     "off-policy": {
         "hidden_size": 128,
