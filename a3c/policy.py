@@ -10,7 +10,6 @@ import gymnasium as gym
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from a3c.agents.base import agent_of
 from a3c.config.base import Settings, setting
@@ -27,6 +26,8 @@ from a3c.networks.numpy_policy import for_acting
 from a3c.networks.spec import ModelSpec
 from a3c.storage import checkpoints
 
+Memory = NDArray[np.float32]  # [N, state size]
+
 
 @dataclass(frozen=True)
 class State:
@@ -34,7 +35,7 @@ class State:
 
     timestep: TimeStep
     actions: Any
-    core: Tensor
+    core: Memory
 
 
 class Policy:
@@ -98,7 +99,7 @@ class Policy:
             if np.shape(first) != (count,):
                 raise ConfigError(f"first has shape {np.shape(first)}. Give a flag for each of the {count} rows.")
             timestep.first |= np.asarray(first, bool)
-            core = core * torch.from_numpy(~timestep.first[:, None]).to(self._device)
+            core = core * ~timestep.first[:, None]
         # A row that has just ended may allow nothing.
         flat = isinstance(mask, np.ndarray) and mask.dtype != object and mask.shape[:1] == (count,)
         timestep.see_batch(observations, mask, last=~mask.reshape(count, -1).any(1) if flat else mask is None)
@@ -118,7 +119,7 @@ class Policy:
         timestep, core = self._timestep(observation, state, reward, mask, need_mask=False)
         legal = torch.from_numpy(timestep.mask).to(self._device)
         with torch.no_grad():
-            value = float(self._model.value(self._preprocessor(timestep).to(self._device), core, legal))
+            value = float(self._model.value(*self._acting.tensors(self._preprocessor(timestep), core), legal))
         return value * (self._preprocessor.normalizer.return_size if self._spec.algorithm.rewards == "scale" else 1)
 
     def probabilities(
@@ -127,8 +128,8 @@ class Policy:
         """The probability of each option, nested as the action is: an array for a Discrete, a tuple of arrays
         for a MultiDiscrete or MultiBinary, None for a Box."""
         timestep, core = self._timestep(observation, state, reward, mask)
-        outputs, distribution = self._outputs(timestep, core)[0], self._model.distribution
-        every = distribution.log_probabilities(outputs, torch.from_numpy(timestep.mask))
+        outputs, distribution = self._acting.act(self._preprocessor(timestep), core)[0], self._model.distribution
+        every = distribution.log_probabilities(torch.from_numpy(outputs), torch.from_numpy(timestep.mask))
         return self._preprocessor.actions.by_leaf(distribution.unpadded(every).exp()[0].numpy())
 
     def make_env(self, **kwargs: Any) -> gym.Env[Any, Any]:
@@ -169,31 +170,22 @@ class Policy:
         shared.store.pull(self._model)
         self._preprocessor.normalizer.set(shared.moments.merged())
 
-    def _start(self, count: int) -> tuple[TimeStep, Tensor]:
-        return self._preprocessor.timestep(count), torch.zeros(count, self._model.state_size, device=self._device)
+    def _start(self, count: int) -> tuple[TimeStep, Memory]:
+        return self._preprocessor.timestep(count), np.zeros((count, self._model.state_size), np.float32)
 
-    def _choose(
-        self, timestep: TimeStep, core: Tensor, random: np.random.Generator | None
-    ) -> tuple[NDArray[np.float32], Tensor]:
-        outputs, core = self._outputs(timestep, core)
-        return self._model.distribution.sample(
-            outputs.numpy(), timestep.mask if timestep.masked else None, random
-        ), core
-
-    def _outputs(self, timestep: TimeStep, core: Tensor) -> tuple[Tensor, Tensor]:
-        with torch.no_grad():
-            outputs, _, core = self._acting.act(self._preprocessor(timestep).to(self._device), core)
-        return outputs.cpu(), core
+    def _choose(self, timestep: TimeStep, core: Memory, random: np.random.Generator | None) -> tuple[Any, Memory]:
+        outputs, _, core = self._acting.act(self._preprocessor(timestep), core)
+        return self._model.distribution.sample(outputs, timestep.mask if timestep.masked else None, random), core
 
     def _timestep(
         self, observation: Any, state: State | None, reward: Any, mask: Any, need_mask: bool = True
-    ) -> tuple[TimeStep, Tensor]:
+    ) -> tuple[TimeStep, Memory]:
         timestep, core = self._advanced(state, reward, 1)
         timestep.see(0, observation, mask)
         self._check(timestep, mask is None and need_mask)
         return timestep, core
 
-    def _advanced(self, state: State | None, reward: Any, count: int) -> tuple[TimeStep, Tensor]:
+    def _advanced(self, state: State | None, reward: Any, count: int) -> tuple[TimeStep, Memory]:
         """The time step whose observations are to be written next, and the memory."""
         if state is None:
             return self._start(count)

@@ -22,6 +22,7 @@ from a3c.envs.batch import EnvBatch
 from a3c.envs.episodes import play
 from a3c.envs.source import EnvSource
 from a3c.networks.actor_critic import Core
+from a3c.networks.numpy_policy import TorchPolicy
 from a3c.planning import NewRun
 from a3c.policy import open_env
 from a3c.runtime.worker import TrainingTask
@@ -76,7 +77,7 @@ def _neither() -> Iterator[None]:
 
 _SAC = a3c.SAC(learners=1, updates_per_step=10_000)
 CASES = {
-    "acting in NumPy": Case(_POLE, "a3c", _patched("data.collector.for_acting", lambda model: model)),
+    "acting in NumPy": Case(_POLE, "a3c", _patched("data.collector.for_acting", TorchPolicy)),
     "history features from acting": Case(_POLE, "a3c", _patched("data.collector.Collector._rollout", _without_history)),
     "rollouts without copies": Case(_POLE, "a3c", worker=Copying),
     "one pass for weights and loss": Case(

@@ -13,7 +13,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import psutil
+import pytest
 import torch
+from fakes import Dial
 
 import a3c
 from a3c.config.algorithms import ALGORITHMS
@@ -157,3 +159,16 @@ def collect(loop):
 
 def learn(loop, rollout):
     loop.learn(loop.recipe.advantages(loop.with_advantages(rollout)))
+
+
+def follow(remedy, attempt, wrong, *mended):
+    """`attempt(wrong)` is refused with the `remedy`, and succeeds with each of the ways to follow that."""
+    with pytest.raises(a3c.Error, match=remedy):
+        attempt(wrong)
+    for each in mended:
+        attempt(each)
+
+
+def trains(settings):
+    """For `follow`. No worker may fail on the way."""
+    assert train_inline(**{"env": Dial, "steps": 16, "envs_per_worker": 2, "max_restarts": 0} | settings).steps >= 16

@@ -73,7 +73,7 @@ def test_the_file_gives_the_policys_actions(env, algorithm, settings, capfd):
         for leaf, value in zip(leaves, expected.values(), strict=True):
             assert leaf.shape == np.shape(value) and leaf.dtype == np.asarray(value).dtype
             np.testing.assert_allclose(leaf, value, rtol=1e-4, atol=1e-5)
-        np.testing.assert_allclose(memory[1 : 1 + state.core.numel()], state.core[0], atol=1e-4)
+        np.testing.assert_allclose(memory[1 : 1 + state.core.size], state.core[0], atol=1e-4)
         seen.add(repr(action))
         observation, reward, terminated, truncated, _ = game.step(action)
         ended = terminated or truncated

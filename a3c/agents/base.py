@@ -54,6 +54,9 @@ class Agent(abc.ABC, Generic[Config]):
 
     metrics: ClassVar[tuple[str, ...]]  # with which its metrics.csv starts, as stored runs' do; others follow those
     acting_parts: ClassVar[tuple[str, ...] | None] = None  # of the model, if workers need only those and push nothing
+    learners = 0
+    replay: "ReplaySpec | None" = None
+    rollout_length = batch_size = 0  # what a worker holds of each env at once, and what a learner holds
 
     def __init__(self, spec: ModelSpec, worker: Any = None) -> None:
         """`worker` is the user's class, if there is one."""
@@ -75,24 +78,6 @@ class Agent(abc.ABC, Generic[Config]):
     def learner_loop(self, context: Context, model: Any) -> Loop:
         """For each of the `learners`, which have no envs."""
         raise NotImplementedError
-
-    @property
-    def learners(self) -> int:
-        return 0
-
-    @property
-    def replay(self) -> "ReplaySpec | None":
-        return None
-
-    @property
-    def rollout_length(self) -> int:
-        """The steps of each env that a worker holds at once."""
-        return 0
-
-    @property
-    def batch_size(self) -> int:
-        """The samples that a learner holds at once."""
-        return 0
 
     @property
     def pushes_per_rollout(self) -> int:

@@ -3,7 +3,6 @@
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from a3c.agents.base import Agent, Context, Metrics, ReplaySpec, report_update
@@ -17,6 +16,8 @@ from a3c.hogwild.state import FORGIVEN, STEPS, UPDATES
 from a3c.networks import numpy_actor_q
 from a3c.networks.actor_q import ActorQ
 from a3c.networks.distributions import ActionDistribution
+from a3c.networks.numpy_policy import TorchPolicy
+from a3c.networks.spec import ModelSpec
 
 Config = TypeVar("Config", bound=OffPolicy)
 _UPDATES_A_NORMALIZER = 20
@@ -32,10 +33,8 @@ class Sampler:
         self._store, self._replay = context.shared.store, context.shared.replay
         self._limiter, self._transitions = RateLimiter(agent.config, context), Transitions(runner.preprocessor)
         self._rows = np.zeros(runner.envs.count, self._transitions.row)
-        self._no_state = torch.zeros(runner.envs.count, 0)
+        self._acting, self._no_state = TorchPolicy(model), np.zeros((runner.envs.count, 0), np.float32)
         self._version, self._warmup = -1, Warmup(context.shared)
-        self._store.pull(model, "actor")
-        self._twin = numpy_actor_q.MLP.of_actor(model.actor) if numpy_actor_q.has_numpy_twin(model) else None
 
     def turn(self) -> None:
         runner, envs = self._runner, self._runner.envs
@@ -67,12 +66,7 @@ class Sampler:
         if self._version != (version := self._store.version):
             self._store.pull(model, "actor")
             self._version = version
-        inputs = runner.preprocessor(runner.timestep)
-        if self._twin:
-            outputs = numpy_actor_q.act(self._twin, inputs.vector.numpy(), model.soft)
-        else:
-            with torch.no_grad():
-                outputs = model.act(inputs.to(runner.device), self._no_state)[0].cpu().numpy()
+        outputs = self._acting.act(runner.preprocessor(runner.timestep), self._no_state)[0]
         return self._agent.explore(runner, model.distribution, outputs)
 
 
@@ -173,6 +167,16 @@ class OffPolicyAgent(Agent[Config]):
     numpy_learner: ClassVar[type[Learner[Any]]]  # the same gradients, faster, for the networks that allow it
     acting_parts = ("actor",)
 
+    def __init__(self, spec: ModelSpec, worker: Any = None) -> None:
+        super().__init__(spec, worker)
+        self.learners, self.batch_size = self.config.learners, self.config.batch_size
+        self.replay = ReplaySpec(self.config.replay_size, Transitions(spec.preprocessor()).row, self.config.save_replay)
+
+    @property
+    def temperature(self) -> float | None:
+        """The entropy's first weight; None for an actor that has no spread."""
+        return None
+
     def explore(
         self, runner: EnvRunner, distribution: ActionDistribution, outputs: NDArray[Any]
     ) -> NDArray[np.float32]:
@@ -181,23 +185,6 @@ class OffPolicyAgent(Agent[Config]):
     def followed_parts(self, of_actor: bool) -> tuple[str, ...]:
         """Those whose targets move after an update, which was `of_actor` too or of the critics alone."""
         return ("critic",)
-
-    @property
-    def temperature(self) -> float | None:
-        """The entropy's first weight; None for an actor that has no spread."""
-        return None
-
-    @property
-    def learners(self) -> int:
-        return self.config.learners
-
-    @property
-    def batch_size(self) -> int:
-        return self.config.batch_size
-
-    @property
-    def replay(self) -> ReplaySpec:
-        return ReplaySpec(self.config.replay_size, Transitions(self.spec.preprocessor()).row, self.config.save_replay)
 
     def check(self) -> None:
         super().check()

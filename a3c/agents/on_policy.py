@@ -15,7 +15,7 @@ from a3c.data.runner import EnvRunner
 from a3c.errors import ConfigError
 from a3c.networks.actor_critic import ActorCritic
 from a3c.networks.custom import CustomActorCritic, Unpacker
-from a3c.networks.spec import OnPolicyModel
+from a3c.networks.spec import ModelSpec, OnPolicyModel
 
 Config = TypeVar("Config", bound=OnPolicy)
 _KL_STATES, _UPDATES_A_KL = 32, 8
@@ -33,9 +33,8 @@ class OnPolicyLoop:
         worker = (custom or agent.worker)._build(self.config, model, self.recipe, sample, self.monitor.schedule)
         self.worker: Worker | CheckedWorker = CheckedWorker(worker, lambda: runner.timestep) if custom else worker
         unpacker = Unpacker(runner.preprocessor, agent.spec.interface.observation) if custom else None
-        self.collector = Collector(
-            runner, model, self.config.rollout_length, self.config.gamma, unpacker, agent.learns_at_acting_weights
-        )
+        length, gamma = self.config.rollout_length, self.config.gamma
+        self.collector = Collector(runner, model, length, gamma, unpacker, agent.learns_at_acting_weights)
         self.scheduled_rates = functools.partial(context.learning_rates, self.config)
         self.acted_at = 0  # the version of the weights that played the present rollout
         self.kl: float | None = None  # as last measured
@@ -53,7 +52,7 @@ class OnPolicyLoop:
         """KL(the policy that played `rollout`, the shared policy now). Its first few steps are enough to tell."""
         self.store.pull(self.model)
         self._measured_at, steps = self.store.version, slice(-(-_KL_STATES // len(rollout.state)))
-        inputs = rollout._features._replace(maps={}).at(steps)  # the maps are of the older weights
+        inputs = rollout._features._replace(maps=()).at(steps)  # the maps are of the older weights
         outputs = self.model.unroll(inputs, rollout.state, rollout.first[steps])[0]
         masks = None if rollout.masks is None else rollout.masks[steps]
         return self.model.distribution.divergence(rollout.outputs[steps], outputs, masks).mean().item()
@@ -63,9 +62,9 @@ class OnPolicyAgent(Agent[Config]):
     loop: ClassVar[type[OnPolicyLoop]]
     worker: ClassVar[type[Worker]]
 
-    @property
-    def rollout_length(self) -> int:
-        return self.config.rollout_length
+    def __init__(self, spec: ModelSpec, worker: Any = None) -> None:
+        super().__init__(spec, worker)
+        self.rollout_length = self.config.rollout_length
 
     @property
     def learns_at_acting_weights(self) -> bool:

@@ -34,9 +34,7 @@ class Worker:
 
     def choose(self, outputs: Tensor) -> Tensor:
         """Actions [B, width], from logits, then means, then log standard deviations, [B, ...]."""
-        if outputs.is_cpu:
-            return torch.from_numpy(self.__sample(outputs.numpy()))
-        return torch.from_numpy(self.__sample(outputs.cpu().numpy())).to(outputs.device)
+        return torch.from_numpy(self.__sample(outputs.numpy(force=True))).to(outputs.device)
 
     def prepare(self, rollout: Rollout) -> Rollout:
         """Once a rollout, before its advantages are estimated."""

@@ -75,26 +75,19 @@ class Collector:
     """Its buffers serve one rollout after another. A user's worker gets copies, and the nested observations too."""
 
     def __init__(
-        self,
-        runner: EnvRunner,
-        model: OnPolicyModel,
-        length: int,
-        gamma: float,
-        unpacker: Unpacker | None,
-        keep_maps: bool,
+        self, runner: EnvRunner, model: OnPolicyModel, length: int, gamma: float, unpacker: Unpacker | None, maps: bool
     ) -> None:
-        """`unpacker` is given for a user's worker; `keep_maps`, if the loss is taken at the weights that acted."""
+        """`unpacker` is given for a user's worker; `maps`, if the loss is taken at the weights that acted."""
         self._runner, self._model, self._gamma, self._unpacker = runner, model, gamma, unpacker
         self._acting, codec, count = for_acting(model), runner.preprocessor.actions, runner.envs.count
-        self._on_cpu = runner.device.type == "cpu"
         self._layout = _InStep(length, count) if runner.envs.lockstep else _OwnPace(length, count)
         self._state = np.zeros((count, model.state_size), np.float32)  # each env's memory, now
         shape = length, self._layout.columns
         self._states = np.zeros((*shape, model.state_size), np.float32)  # and before each step
-        self._features = _arrays(runner.preprocessor.empty(*shape))
-        self._next_features = _arrays(runner.preprocessor.empty(*shape)) if unpacker else []
-        self._maps = {}
-        if keep_maps and runner.envs.lockstep and not unpacker and isinstance(self._acting, NumpyPolicy):
+        self._inputs = runner.preprocessor.zeros(*shape)
+        self._next_inputs = runner.preprocessor.zeros(*shape) if unpacker else []
+        self._maps: list[NDArray[Any]] = []
+        if maps and runner.envs.lockstep and not unpacker and isinstance(self._acting, NumpyPolicy):
             self._maps = self._acting.empty_maps(*shape)
         self._first, self._terminated, self._truncated = np.zeros((3, *shape), bool)
         self._values, self._bootstrap = np.zeros((2, *shape), np.float32)
@@ -120,38 +113,34 @@ class Collector:
 
     def _act(self, envs: Any, choose: Callable[[Tensor], Tensor]) -> NDArray[np.float32]:
         runner, at = self._runner, self._layout.place(envs)
-        features, state = runner.preprocessor(runner.timestep), self._state[envs]
-        _write(self._features, at, features)
-        if self._maps:
-            features = features._replace(
-                maps={stack: tuple(each[at[0]] for each in layers) for stack, layers in self._maps.items()}
-            )
+        inputs, state = runner.preprocessor(runner.timestep), self._state[envs]
+        _write(self._inputs, at, inputs)
+        inputs += [buffer[at] for buffer in self._maps]
         self._states[at], self._first[at] = state, runner.timestep.first
-        outputs, values, next_state = self._acting.act(features.to(runner.device), self._tensor(state))
+        outputs, values, self._state[envs] = self._acting.act(inputs, state)
         if values is not None:
-            self._values[at], self._acting_gave_values = _array(values), True
-        self._state[envs], self._outputs[at] = _array(next_state), _array(outputs)
+            self._values[at], self._acting_gave_values = values, True
         if runner.timestep.masked:
             self._masks[at] = runner.timestep.mask
-        self._actions[at] = actions = _array(choose(outputs))
+        self._outputs[at] = outputs
+        self._actions[at] = actions = choose(self._tensor(outputs)).numpy(force=True)
         return actions
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
-        return torch.from_numpy(array) if self._on_cpu else torch.from_numpy(array).to(self._runner.device)
+        return torch.from_numpy(array).to(self._runner.device)
 
     def _record(self, envs: Any) -> None:
         """The outcome of the step that these envs have made."""
         runner, batch, at = self._runner, self._runner.envs, self._layout.place(envs)
         self._terminated[at] = terminated = (batch.terminated | batch.life_lost)[envs]
         self._truncated[at], self._rewards[at], self._bootstrap[at] = batch.truncated[envs], batch.rewards[envs], 0
-        if self._next_features:
-            _write(self._next_features, at, runner.preprocessor(batch.timestep.take(envs)))
+        if self._next_inputs:
+            _write(self._next_inputs, at, runner.preprocessor(batch.timestep.take(envs)))
         full = self._layout.advance(envs)
         if (runner.ended or full is not False) and (cut_off := (batch.truncated[envs] | full) & ~terminated).any():
             rows = np.arange(batch.count)[envs][cut_off]
             values = np.zeros(len(cut_off), np.float32)
-            following = runner.preprocessor(batch.timestep.take(rows)).to(runner.device)
-            values[cut_off] = _array(self._acting.value(following, self._tensor(self._state[rows])))
+            values[cut_off] = self._acting.value(runner.preprocessor(batch.timestep.take(rows)), self._state[rows])
             self._bootstrap[at] = values
         if runner.ended and self._model.state_size:
             self._state[runner.ended] = 0
@@ -165,14 +154,14 @@ class Collector:
         def tensor(buffer: NDArray[Any]) -> Tensor:
             return self._tensor(taken(buffer))
 
-        def inputs(buffers: list[NDArray[Any]]) -> Features:
-            return Features(tensor(buffers[0]), tuple(map(tensor, buffers[1:])))
+        def features_of(buffers: list[NDArray[Any]]) -> Features:
+            return Features.of(list(map(taken, buffers))).to(runner.device)
 
-        features, states = inputs(self._features), tensor(self._states)
-        features = features._replace(traces=states if model.traces else None, maps=self._maps)
+        states, maps = tensor(self._states), tuple(map(tensor, self._maps))
+        features = features_of(self._inputs)._replace(traces=states if model.traces else None, maps=maps)
         seen: dict[str, Any] = {"_features": features}
         if self._unpacker:
-            seen = observed(self._unpacker, features, inputs(self._next_features))
+            seen = observed(self._unpacker, features, features_of(self._next_inputs))
         outputs, actions, terminated = tensor(self._outputs), tensor(self._actions), tensor(self._terminated)
         truncated = tensor(self._truncated) & ~terminated
         masks = tensor(self._masks) if runner.envs.timestep.masked else None
@@ -196,15 +185,6 @@ class Collector:
         )
 
 
-def _array(tensor: Tensor) -> NDArray[Any]:
-    return tensor.numpy() if tensor.is_cpu else tensor.cpu().numpy()
-
-
-def _arrays(features: Features) -> list[NDArray[Any]]:
-    return [each.numpy() for each in (features.vector, *features.images)]
-
-
-def _write(buffers: list[NDArray[Any]], at: Place, features: Features) -> None:
-    buffers[0][at] = features.vector.numpy()
-    for number, image in enumerate(features.images, 1):
-        buffers[number][at] = image.numpy()
+def _write(buffers: list[NDArray[Any]], at: Place, arrays: list[NDArray[Any]]) -> None:
+    for buffer, array in zip(buffers, arrays, strict=True):
+        buffer[at] = array

@@ -65,13 +65,13 @@ class Transitions:
 
         masks = [None if side.mask.all() else tensor(side.mask, bool) for side in (before, after)]
         return Minibatch(
-            inputs=preprocessor(before).to(device),
+            inputs=Features.of(preprocessor(before)).to(device),
             masks=masks[0],
             actions=tensor(after.previous_action),
             rewards=tensor(
                 preprocessor.normalizer.scaled_rewards(after.previous_reward.reshape(-1, size), rewards).ravel()
             ),
             discounts=tensor(gamma * ~rows["terminated"]),
-            next_inputs=preprocessor(after).to(device),
+            next_inputs=Features.of(preprocessor(after)).to(device),
             next_masks=masks[1],
         ).split(size)

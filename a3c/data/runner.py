@@ -58,27 +58,17 @@ class ColoredNoise:
         frequencies = np.maximum(np.abs(np.fft.fftfreq(_NOISE_LENGTH)), 1 / _NOISE_LENGTH)
         power = frequencies**-color
         self._filter = np.sqrt(power / power.mean())[: _NOISE_LENGTH // 2 + 1]
-        self._shape, self._random, self._time = shape, random, 0
-        self._times = np.zeros(shape[0], np.intp)
+        self._random, self._rows, self._times = random, np.arange(shape[0]), np.zeros(shape[0], np.intp)
+        self._sequences = np.empty((*shape, _NOISE_LENGTH))
 
-    def draw(self) -> NDArray[Any]:
-        if self._time == 0:
-            self._sequences = self._fresh(self._shape)
-        now, self._time = self._time, (self._time + 1) % _NOISE_LENGTH
-        return self._sequences[..., now]
-
-    def draw_rows(self, rows: NDArray[np.intp]) -> NDArray[Any]:
-        """In place of `draw`, where each row has a pace of its own."""
-        if not hasattr(self, "_sequences"):
-            self._sequences = np.empty((*self._shape, _NOISE_LENGTH))
-        times = self._times[rows]
-        if len(spent := rows[times == 0]):
-            self._sequences[spent] = self._fresh((len(spent), *self._shape[1:]))
-        self._times[rows] = (times + 1) % _NOISE_LENGTH
-        return self._sequences[rows, ..., times]
-
-    def _fresh(self, shape: tuple[int, ...]) -> NDArray[Any]:
-        return np.fft.irfft(np.fft.rfft(self._random.standard_normal((*shape, _NOISE_LENGTH))) * self._filter)
+    def draw(self, rows: Any = slice(None)) -> NDArray[Any]:
+        """The next values of these rows. Each row has a pace of its own."""
+        rows, times = self._rows[rows], self._times[rows]
+        if not times.all():
+            white = self._random.standard_normal(self._sequences[spent := rows[times == 0]].shape)
+            self._sequences[spent] = np.fft.irfft(np.fft.rfft(white) * self._filter)
+        values, self._times[rows] = self._sequences[rows, ..., times], (times + 1) % _NOISE_LENGTH
+        return values
 
 
 class EnvRunner:
@@ -118,7 +108,7 @@ class EnvRunner:
         return self.rows
 
     def noise(self) -> NDArray[Any]:
-        return self._noise.draw() if self.rows is None else self._noise.draw_rows(self.rows)
+        return self._noise.draw(slice(None) if self.rows is None else self.rows)
 
     def set_noise_color(self, color: float) -> None:
         if color != self._noise.color:

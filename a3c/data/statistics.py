@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from a3c.hogwild.moments import SharedMoments, absorb, moments_of, pooled
+from a3c.hogwild.moments import SharedMoments, moments_of, pooled
 from a3c.networks.normalizer import RETURN, REWARD, Normalizer
 
 _BLOCKS, _LEAST_BLOCK, _BLOCK_SHARE = 8, 256, 0.25
@@ -34,7 +34,7 @@ class RecentMoments:
 
     def add(self, samples: NDArray[Any]) -> None:
         """[M, N]."""
-        absorb(self._blocks[-1], moments_of(samples))
+        self._blocks[-1] = pooled(np.array([self._blocks[-1], moments_of(samples)]))
         self._samples += len(samples)
 
     def moments(self) -> NDArray[np.float64]:

@@ -1,6 +1,6 @@
 """PettingZoo's parallel envs as a batch, with a row for each possible agent of each env."""
 
-import contextlib
+import collections
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -31,7 +31,6 @@ class AgentsHandle(EnvHandle):
         self.rows, self._places = len(self._names), {name: place for place, name in enumerate(self._names)}
         self.playing: list[int] = []
         self.returns: dict[int, float] = {}  # of all who have played in this episode
-        self._observations: dict[Any, Any] = {}
         self._require_equal_spaces()
 
     def reset(self, seed: int | None = None) -> Any:
@@ -39,7 +38,7 @@ class AgentsHandle(EnvHandle):
         result = self.env.reset(seed=self._begin(seed))
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], Mapping)):
             raise EnvError(f"reset returned {result!r:.60}. Return observations and infos, each a dict by agent.")
-        self._observations, self.info, self.returns = dict(result[0]), result[1] or {}, {}
+        self.observations, self.info, self.returns = dict(result[0]), result[1] or {}, {}
         self._admit(self.env.agents)
         if not self.playing:
             raise EnvError("no agent plays after the reset. List at least one in `agents`.")
@@ -52,7 +51,7 @@ class AgentsHandle(EnvHandle):
         if not (isinstance(result, tuple) and len(result) == 5 and all(isinstance(each, Mapping) for each in result)):
             raise EnvError(f"step returned {result!r:.60}. Return five dicts by agent, as Gymnasium's five values.")
         observations, rewards, terminations, truncations, self.info = result
-        self._observations.update(observations)  # one that has left may get none, and then keeps its last
+        self.observations.update(observations)  # one that has left may get none, and then keeps its last
         staying = [name for name in self.env.agents if not (terminations.get(name) or truncations.get(name))]
         self._admit(staying)
         paid = {self._place(name): read_reward(reward) for name, reward in rewards.items()}
@@ -66,7 +65,7 @@ class AgentsHandle(EnvHandle):
         return outcomes
 
     def observation(self, row: int) -> Any:
-        return self._observations[self._names[row]]
+        return self.observations[self._names[row]]
 
     def info_of(self, place: int) -> Mapping[str, Any]:
         return self.info.get(self._names[place]) or {}
@@ -85,7 +84,7 @@ class AgentsHandle(EnvHandle):
         self.playing = [self._place(name) for name in names]
         for place, name in zip(self.playing, names, strict=True):
             self.returns.setdefault(place, 0.0)
-            if name not in self._observations:
+            if name not in self.observations:
                 raise EnvError(f"{self.name(place)} plays, but has no observation. Give one to each in `agents`.")
 
     def _place(self, name: Any) -> int:
@@ -93,12 +92,12 @@ class AgentsHandle(EnvHandle):
             raise EnvError(f"agent {name!r} is not among possible_agents. List it there.")
         return self._places[name]
 
-    def _spaces(self, place: int = 0) -> tuple[Any, Any]:
+    def spaces(self, place: int = 0) -> tuple[Any, Any]:
         return self.env.observation_space(self._names[place]), self.env.action_space(self._names[place])
 
     def _require_equal_spaces(self) -> None:
         for place in range(1, self.rows):
-            for what, first, own in zip(("observation", "action"), self._spaces(), self._spaces(place), strict=True):
+            for what, first, own in zip(("observation", "action"), self.spaces(), self.spaces(place), strict=True):
                 if mismatch := difference(describe(first, what), describe(own, what), what):
                     raise ConfigError(
                         f"one policy plays every agent, but the spaces of {self.name(0)} and {self.name(place)} "
@@ -112,21 +111,21 @@ class AgentsBatch(Batch):
 
     lockstep = False
 
-    def __init__(
-        self, handles: Sequence[AgentsHandle], timestep: TimeStep, info_keys: Sequence[str], beat: Callable[[], None]
-    ) -> None:
+    def __init__(self, timestep: TimeStep, info_keys: Sequence[str], beat: Callable[[], None]) -> None:
         super().__init__(timestep, info_keys, beat)
-        self._handles, self._agents = handles, handles[0].rows
-        self._sent: list[dict[int, Any]] = [{} for _ in handles]
-        self._tracked: list[dict[int, dict[str, Any]]] = [{} for _ in handles]
+        self._sent: dict[int, dict[int, Any]] = collections.defaultdict(dict)  # actions by env and place
+        self._tracked: dict[int, dict[int, dict[str, Any]]] = {}
+
+    @property
+    def _agents(self) -> int:
+        return self.handles[0].rows
 
     def ready(self) -> NDArray[np.intp]:
-        rows = [env * self._agents + place for env, handle in enumerate(self._handles) for place in handle.playing]
+        rows = [env * self._agents + place for env, handle in self.handles.items() for place in handle.playing]
         return np.array(sorted(rows), np.intp)
 
     def begin(self, seed: int | None = None) -> None:
-        for env in range(len(self._handles)):
-            self._reset(env, seed)
+        self._each(lambda env: self._reset(env, None if seed is None else seed + env), range(len(self.handles)))
 
     def submit(self, actions: Sequence[Any], rows: Any) -> None:
         for row, action in zip(rows, actions, strict=True):
@@ -135,8 +134,8 @@ class AgentsBatch(Batch):
 
     def receive(self) -> list[int]:
         stepped = []
-        for env, handle in enumerate(self._handles):
-            actions, self._sent[env] = self._sent[env], {}
+        for env, handle in self.handles.items():
+            actions = self._sent.pop(env, {})
             with handle.locating():
                 for place, outcome in handle.step_agents(actions).items():
                     stepped.append(row := env * self._agents + place)
@@ -149,43 +148,32 @@ class AgentsBatch(Batch):
         return stepped
 
     def reset(self, rows: Sequence[int]) -> None:
-        for env in self.finished(rows):
-            self._reset(env)
+        self._each(self._reset, self.finished(rows))
 
     def finished(self, rows: Sequence[int]) -> Sequence[int]:
-        return [env for env in sorted({row // self._agents for row in rows}) if not self._handles[env].playing]
+        return [env for env in sorted({row // self._agents for row in rows}) if not self.handles[env].playing]
 
     def episode(self, env: int) -> tuple[float, int, dict[str, Any]]:
         """Means over its agents; of text, the last agent's."""
-        handle, info = self._handles[env], {}
+        handle, info = self.handles[env], {}
         for key in self._info_keys:
             if values := [each[key] for each in self._tracked[env].values() if key in each]:
                 info[key] = statistics.fmean(values) if all(type(each) is float for each in values) else values[-1]
         return statistics.fmean(handle.returns.values()), handle.length, info
 
-    def call(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        for handle in self._handles:
-            handle.call(name, args, kwargs)
-
-    def close(self) -> None:
-        with contextlib.ExitStack() as stack:
-            for handle in self._handles:
-                stack.callback(handle.env.close)
-
     def _located(self, row: int, fault: object) -> EnvError:
-        handle = self._handles[row // self._agents]
+        handle = self.handles[row // self._agents]
         return handle.located(f"for {handle.name(row % self._agents)}, {fault}")
 
     def _reset(self, env: int, seed: int | None = None) -> None:
-        handle, self._tracked[env] = self._handles[env], {}
+        handle, self._tracked[env] = self.handles[env], {}
         with handle.locating():
             handle.reset(seed)
             for place in handle.playing:
                 self._see(env, place, first=True)
-        self._beat()
 
     def _see(self, env: int, place: int, first: bool, last: bool = False) -> None:
-        handle, row = self._handles[env], env * self._agents + place
+        handle, row = self.handles[env], env * self._agents + place
         info = handle.info_of(place)
         self.timestep.first[row] = first
         try:

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from a3c.envs.handle import EnvHandle, tracked
 from a3c.envs.observations import TimeStep
-from a3c.envs.source import ONE_OBJECT, EnvSource
-from a3c.errors import ConfigError, EnvError
+from a3c.errors import EnvError
 
 _ATARI_GROUP = 4  # envs; the frames of more would not stay in the cache
 
@@ -30,7 +29,12 @@ class Batch(abc.ABC):
         self.count, self.timestep = len(timestep.first), timestep
         self.rewards = timestep.previous_reward
         self.terminated, self.truncated, self.life_lost = np.zeros((3, self.count), bool)
+        self.handles: dict[int, Any] = {}  # by env
         self._info_keys, self._beat = info_keys, beat
+
+    def open(self, openers: Sequence[Callable[[], EnvHandle]]) -> None:
+        """Builds the envs."""
+        self._each(lambda env: self.handles.update({env: openers[env]()}), range(len(openers)))
 
     def ready(self) -> NDArray[np.intp]:
         """The rows that wait for an action."""
@@ -38,7 +42,7 @@ class Batch(abc.ABC):
 
     @abc.abstractmethod
     def begin(self, seed: int | None = None) -> None:
-        """Every env starts a new episode."""
+        """Every env starts a new episode; given a `seed`, env i does so from `seed + i`."""
 
     def send(self, actions: NDArray[np.float32], rows: Any = None) -> None:
         """An action vector for each of `rows`; by default, for all."""
@@ -69,12 +73,20 @@ class Batch(abc.ABC):
         if fault := self.timestep.fault():
             raise self._located(*fault)
 
-    @abc.abstractmethod
     def call(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """A method of every env, between two of its steps."""
+        self._each(lambda env: self.handles[env].call(name, args, kwargs), range(len(self.handles)))
 
-    @abc.abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Closes every env, even if closing one of them fails."""
+        with contextlib.ExitStack() as stack:
+            for handle in self.handles.values():
+                stack.callback(handle.env.close)
+
+    def _each(self, work: Callable[[int], None], envs: Sequence[int]) -> None:
+        for env in envs:
+            work(env)
+            self._beat()
 
     @abc.abstractmethod
     def _located(self, row: int, fault: object) -> EnvError: ...
@@ -83,38 +95,14 @@ class Batch(abc.ABC):
 class EnvBatch(Batch):
     """Single envs, stepped one after another."""
 
-    def __init__(
-        self,
-        source: EnvSource,
-        timestep: TimeStep,
-        seeds: dict[int, int],
-        info_keys: tuple[str, ...],
-        beat: Callable[[], None],
-    ) -> None:
-        """`seeds` gives the seed of each env by its index."""
+    def __init__(self, timestep: TimeStep, info_keys: Sequence[str], beat: Callable[[], None]) -> None:
         super().__init__(timestep, info_keys, beat)
-        self._atari, self._written = source.atari, timestep
-        self._tracked: list[dict[str, Any]] = [{} for _ in seeds]
-        self._handles: dict[int, EnvHandle] = {}
+        self._written = timestep
+        self._tracked: dict[int, dict[str, Any]] = {}
         self._sent: dict[int, Any] = {}  # actions by row
-        indexed_seeds = list(seeds.items())
-
-        def build(row: int) -> None:
-            self._handles[row] = EnvHandle(source, *indexed_seeds[row])
-            self._reset(row)
-
-        try:
-            self._each(build, range(self.count))
-            if len({id(handle.layers[-1]) for handle in self._handles.values()}) < self.count:
-                raise ConfigError(ONE_OBJECT)
-            self.check()
-        except BaseException:
-            with contextlib.suppress(Exception):
-                self.close()
-            raise
 
     def begin(self, seed: int | None = None) -> None:
-        self._each(self._reset, range(self.count))
+        self._each(lambda row: self._reset(row, None if seed is None else seed + row), range(self.count))
 
     def submit(self, actions: Sequence[Any], rows: Any) -> None:
         self._sent.update(zip(rows, actions, strict=True))
@@ -131,31 +119,17 @@ class EnvBatch(Batch):
         self._each(self._reset, rows)
 
     def episode(self, env: int) -> tuple[float, int, dict[str, Any]]:
-        return self._handles[env].total_reward, self._handles[env].length, self._tracked[env]
-
-    def call(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        self._each(lambda row: self._handles[row].call(name, args, kwargs), range(self.count))
-
-    def close(self) -> None:
-        """Closes every env, even if closing one of them fails."""
-        with contextlib.ExitStack() as stack:
-            for row in list(self._handles):
-                stack.callback(self._close, row)
+        return self.handles[env].total_reward, self.handles[env].length, self._tracked[env]
 
     def _located(self, row: int, fault: object) -> EnvError:
-        return self._handles[row].located(fault)
-
-    def _each(self, work: Callable[[int], None], rows: Sequence[int]) -> None:
-        for row in rows:
-            work(row)
-            self._beat()
+        return self.handles[row].located(fault)
 
     def _step(self, row: int, action: Any) -> None:
-        handle = self._handles[row]
+        handle = self.handles[row]
         try:
             observation, self.rewards[row], terminated, truncated = handle.step(action)
             self.terminated[row], self.truncated[row] = terminated, truncated
-            if self._atari:
+            if handle.atari:
                 self.life_lost[row] = handle.info["life_lost"]
             self._written.see(row, observation, handle.mask(), terminated or truncated)
         except EnvError as error:
@@ -163,17 +137,13 @@ class EnvBatch(Batch):
         if self._info_keys:
             self._track(row, handle.info)
 
-    def _reset(self, row: int) -> None:
-        handle = self._handles[row]
+    def _reset(self, row: int, seed: int | None = None) -> None:
+        handle = self.handles[row]
         self._tracked[row] = {}
         self.timestep.first[row] = True
         with handle.locating():
-            self._written.see(row, handle.reset(), handle.mask())
+            self._written.see(row, handle.reset(seed), handle.mask())
         self._track(row, handle.info)
-
-    def _close(self, row: int) -> None:
-        if handle := self._handles.pop(row, None):
-            handle.env.close()
 
     def _track(self, row: int, info: Mapping[str, Any]) -> None:
         if self._info_keys:
@@ -189,7 +159,7 @@ class AtariBatch(EnvBatch):
     def receive(self) -> list[int]:
         sent, self._sent = self._sent, {}
         for row, (reward, terminated, truncated, info) in zip(sent, self._emulate(sent), strict=True):
-            handle = self._handles[row]
+            handle = self.handles[row]
             handle.length, handle.total_reward = handle.length + 1, handle.total_reward + reward
             self.rewards[row], self.life_lost[row] = reward, info["life_lost"]
             self.terminated[row], self.truncated[row] = terminated, truncated and not terminated
@@ -199,7 +169,7 @@ class AtariBatch(EnvBatch):
     def _emulate(self, actions: dict[int, int]) -> list[tuple[float, bool, bool, dict[str, Any]]]:
         """Writes the observations, and returns the rest of each env's step."""
         rows, outcomes = list(actions), []
-        envs: dict[int, Any] = {row: self._handles[row].env for row in rows}
+        envs: dict[int, Any] = {row: self.handles[row].env for row in rows}
         first = envs[rows[0]]
         screens = np.empty((min(_ATARI_GROUP, len(rows)), *first._screens_shape), np.uint8)
         frames = [tuple(pair) for pair in screens]

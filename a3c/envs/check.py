@@ -100,8 +100,8 @@ class _Inspection(Observer):
     def interrupts(self) -> bool:
         return time.monotonic() > self._deadline
 
-    def goes_on(self, so_far: Evaluation) -> bool:
-        return not so_far.capped
+    def goes_on(self, capped: int) -> bool:
+        return not capped
 
     def _read(self, observation: Any) -> list[Any]:
         arrays = [part.read(observation).copy() for part in self._parts]

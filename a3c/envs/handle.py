@@ -24,11 +24,12 @@ class EnvHandle:
     def __init__(self, source: EnvSource, index: int, seed: int | None, env: Any = None) -> None:
         """`env` is the one that `source` has made, if it has."""
         self.env = source.make(index, seed) if env is None else env
-        self.index, self._seed = index, seed
+        self.index, self._seed, self.atari = index, seed, source.atari
         self.old_api = False
         self.episodes = self.length = 0
         self.total_reward = 0.0
         self.info: Mapping[str, Any] = {}
+        self.observations: Any = None  # the latest, as the env gave them
         self.layers = layers(self.env)
         windows = [layer for layer in self._members() if getattr(layer, "__dict__", {}).get("render_mode") == "human"]
         self.kept_from_window = bool(windows) and source.headless and source.kwargs.get("render_mode") is None
@@ -39,25 +40,24 @@ class EnvHandle:
     def interface(self) -> EnvInterface:
         """Whether the env has masks is known only after a `reset`."""
         limit = min((math.ceil(each) for each in self._limits() if each and 0 < each < math.inf), default=None)
-        observation, action = map(describe, self._spaces(), ("observation", "action"))
+        observation, action = map(describe, self.spaces(), ("observation", "action"))
         return EnvInterface(observation, action, self.episodes > 0 and self.mask() is not None, limit)
 
     def require_trainable(self) -> None:
         self.interface()  # an unusable space is the first thing to tell
-        if (self._attributes("obs_rms") or self._attributes("return_rms")) and all(
-            self._attributes("update_running_mean")
-        ):
+        normalizers = len(self._attributes("obs_rms")) + len(self._attributes("return_rms"))
+        if normalizers > self._attributes("update_running_mean").count(False):  # a frozen one is harmless
             raise ConfigError(
                 "the env is wrapped in NormalizeObservation or NormalizeReward, whose statistics no checkpoint would "
                 "hold and no two envs would share. Remove that wrapper: a3c normalises both, and saves its statistics."
             )
 
     def reset(self, seed: int | None = None) -> Any:
-        observation, self.info, old_api = reset_result(self.env.reset(seed=self._begin(seed)), self.env)
+        self.observations, self.info, old_api = reset_result(self.env.reset(seed=self._begin(seed)), self.env)
         if self.episodes == 1:  # an env may set it only in `reset`
             self._masker = next((layer for layer in self.layers if hasattr(layer, "action_masks")), None)
         self.old_api = old_api or any(layer.old_api for layer in self.layers if isinstance(layer, Adapter))
-        return observation
+        return self.observations
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool]:
         """The observation, the reward, and whether the episode terminated or, if not, was truncated."""
@@ -70,9 +70,15 @@ class EnvHandle:
             reward = read_reward(reward)
         if type(info) is not dict and not isinstance(info, Mapping | None):
             raise EnvError(f"info is {info!r:.60}. Return a dict, if only an empty one.")
-        self.info = info or {}
+        self.observations, self.info = observation, info or {}
         self.total_reward += reward
         return observation, reward, bool(terminated), bool(truncated and not terminated)
+
+    def observation(self, row: int) -> Any:
+        return self.observations
+
+    def masks_of(self, rows: Sequence[int]) -> list[Any]:
+        return [self.mask()]
 
     def mask(self) -> Any:
         """The mask of the latest observation as the env gives it; None if it gives none."""
@@ -100,7 +106,7 @@ class EnvHandle:
         except EnvError as error:
             raise self.located(error) from None
 
-    def _spaces(self) -> tuple[Any, Any]:
+    def spaces(self) -> tuple[Any, Any]:
         """Of one row's observation and action."""
         return self.env.observation_space, self.env.action_space
 
@@ -131,7 +137,7 @@ class EnvHandle:
             for owner in (type(layer), layer)
             for value in getattr(owner, "__dict__", {}).values()
         ]
-        spaces = {id(each): each for each in (*self._spaces(), *held) if isinstance(each, gym.Space)}
+        spaces = {id(each): each for each in (*self.spaces(), *held) if isinstance(each, gym.Space)}
         for space, own in zip(
             spaces.values(), np.random.SeedSequence([seed, 1]).generate_state(len(spaces)), strict=True
         ):

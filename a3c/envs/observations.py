@@ -195,18 +195,8 @@ class TimeStep:
                 batch[:] = part.leaf.low.ravel()
         before = [batch.copy() for batch in observation] if previous else []
         action, mask = np.zeros((count, codec.width), np.float32), np.ones((count, codec.options), bool)
-        return cls(
-            parts,
-            codec,
-            observation,
-            before,
-            action,
-            np.zeros(count),
-            np.ones(count, bool),
-            mask,
-            False,
-            mask_parts(parts, codec),
-        )
+        arrays = observation, before, action, np.zeros(count), np.ones(count, bool), mask
+        return cls(parts, codec, *arrays, mask_parts=mask_parts(parts, codec))
 
     def see(self, row: int, observation: Any, mask: Any, last: bool = False) -> None:
         """Writes what an env gave. Nobody acts on an episode's `last` observation, so its mask may be anything."""
@@ -258,18 +248,8 @@ class TimeStep:
     def holding(self, arrays: list[NDArray[Any]]) -> "TimeStep":
         """A time step of this one's structure, from arrays in the order of `arrays()`."""
         parts, (action, reward, first, mask) = len(self.observation), arrays[-4:]
-        return TimeStep(
-            self.parts,
-            self.codec,
-            arrays[:parts],
-            arrays[parts:-4],
-            action,
-            reward,
-            first,
-            mask,
-            self.masked,
-            self.mask_parts,
-        )
+        held = arrays[:parts], arrays[parts:-4], action, reward, first, mask
+        return TimeStep(self.parts, self.codec, *held, self.masked, self.mask_parts)
 
     def take(self, rows: Any) -> "TimeStep":
         """A copy of the listed rows."""

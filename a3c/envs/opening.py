@@ -1,8 +1,8 @@
 """From a source to the handle, or the batch, that suits its kind of env."""
 
 import contextlib
-from collections.abc import Callable, Sequence
-from typing import Any
+import functools
+from collections.abc import Callable
 
 from a3c.config.run import Run
 from a3c.envs.agents import AgentsBatch, AgentsHandle
@@ -16,6 +16,7 @@ from a3c.envs.vector import VectorBatch, VectorHandle
 from a3c.errors import ConfigError
 
 _HANDLES: dict[Kind, type[EnvHandle]] = {"single": EnvHandle, "vector": VectorHandle, "agents": AgentsHandle}
+BATCHES: dict[Kind, type[Batch]] = {"single": EnvBatch, "vector": VectorBatch, "agents": AgentsBatch}
 
 
 def open_handle(source: EnvSource, index: int, seed: int | None, num_envs: int | None = None) -> EnvHandle:
@@ -25,15 +26,6 @@ def open_handle(source: EnvSource, index: int, seed: int | None, num_envs: int |
         handle = _HANDLES[kind_of(env)](source, index, seed, env)
         on_failure.pop_all()
     return handle
-
-
-def batch_of(
-    handles: Sequence[Any], timestep: TimeStep, info_keys: Sequence[str], beat: Callable[[], None] = lambda: None
-) -> Batch:
-    """Of one vector env, or of envs with several agents. It has not begun."""
-    if handles[0].kind == "vector":
-        return VectorBatch(handles[0], timestep, info_keys, beat)
-    return AgentsBatch(handles, timestep, info_keys, beat)
 
 
 def open_batch(
@@ -46,26 +38,27 @@ def open_batch(
     beat: Callable[[], None],
 ) -> Batch:
     """A worker's envs, at the start of their episodes. `seeds` gives the seed of each by its index."""
-    if kind == "single":
-        arguments = source, timestep, seeds, run.info_keys, beat
-        if run.env_threads:
-            return ThreadedBatch(*arguments) if repeatable else AsyncBatch(*arguments, timeout=run.env_timeout)
-        return (AtariBatch if source.atari and run.network.image_layout == "auto" else EnvBatch)(*arguments)
-    with contextlib.ExitStack() as on_failure:
-        handles = []
-        for index, seed in list(seeds.items())[: 1 if kind == "vector" else None]:
-            handles.append(open_handle(source, index, seed, len(seeds) if kind == "vector" else None))
-            on_failure.callback(handles[-1].env.close)
-            beat()
+    make: Callable[..., Batch] = BATCHES[kind]
+    if run.env_threads:
+        make = ThreadedBatch if repeatable else functools.partial(AsyncBatch, timeout=run.env_timeout)
+    elif source.atari and run.network.image_layout == "auto":
+        make = AtariBatch
+    batch, size = make(timestep, run.info_keys, beat), len(seeds) if kind == "vector" else None
+    try:
+        openers = [functools.partial(open_handle, source, index, seed, size) for index, seed in seeds.items()]
+        batch.open(openers[:1] if kind == "vector" else openers)
+        handles = batch.handles.values()
         if len({id(handle.layers[-1]) for handle in handles}) < len(handles):
             raise ConfigError(ONE_OBJECT)
-        if (rows := sum(handle.rows for handle in handles)) != len(timestep.first):
+        if (rows := sum(handle.rows for handle in handles)) != batch.count:
             raise ConfigError(
-                f"the envs at index {handles[0].index} fill {rows} rows, but those at index 0 {len(timestep.first)}. "
+                f"the envs at index {min(seeds)} fill {rows} rows, but those at index 0 {batch.count}. "
                 "Give every index the same size."
             )
-        batch = batch_of(handles, timestep, run.info_keys, beat)
         batch.begin()
         batch.check()
-        on_failure.pop_all()
+    except BaseException:
+        with contextlib.suppress(Exception):
+            batch.close()
+        raise
     return batch

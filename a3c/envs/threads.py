@@ -12,10 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from a3c.envs.batch import EnvBatch
-from a3c.envs.observations import TimeStep
-from a3c.envs.source import EnvSource
 
 _Results = queue.SimpleQueue[int | BaseException]  # a row whose work is done, or what it raised
+_Job = tuple[Callable[[int], None], _Results]
 _LONGEST_GAP = 3.0  # seconds between two replies that count; in a longer one, the process may have been suspended
 
 
@@ -25,15 +24,13 @@ class ThreadedBatch(EnvBatch):
     They are daemons, unlike an executor's, so that a hung env cannot keep the process from ending.
     """
 
-    def __init__(self, source: EnvSource, timestep: TimeStep, seeds: dict[int, int], *rest: Any) -> None:
-        self._inboxes: list[queue.SimpleQueue[tuple[Callable[[int], None], _Results] | None]] = [
-            queue.SimpleQueue() for _ in seeds
-        ]
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._inboxes = [queue.SimpleQueue[_Job | None]() for _ in range(self.count)]
         self._done: _Results = queue.SimpleQueue()
-        self._threads = [threading.Thread(target=self._serve, args=(row,), daemon=True) for row in range(len(seeds))]
+        self._threads = [threading.Thread(target=self._serve, args=(row,), daemon=True) for row in range(self.count)]
         for thread in self._threads:
             thread.start()
-        super().__init__(source, timestep, seeds, *rest)
 
     def submit(self, actions: Sequence[Any], rows: Any) -> None:
         for row, action in zip(rows, actions, strict=True):
@@ -44,17 +41,17 @@ class ThreadedBatch(EnvBatch):
 
     def close(self) -> None:
         for inbox in self._inboxes:
-            inbox.put((self._close, self._done))
+            inbox.put((lambda row: self.handles[row].env.close(), self._done))  # it may never have been built
             inbox.put(None)
         for thread in self._threads:
             thread.join()
 
-    def _each(self, work: Callable[[int], None], rows: Sequence[int]) -> None:
+    def _each(self, work: Callable[[int], None], envs: Sequence[int]) -> None:
         """It has a queue of its own, since other rows may end a step meanwhile."""
         done: _Results = queue.SimpleQueue()
-        for row in rows:
+        for row in envs:
             self._inboxes[row].put((work, done))
-        self._finished(done, len(rows))
+        self._finished(done, len(envs))
 
     def _finished(self, done: _Results, count: int) -> list[int]:
         rows = []
@@ -95,7 +92,7 @@ class AsyncBatch(ThreadedBatch):
         return np.array([row for row in range(self.count) if row not in self._busy], np.intp)
 
     def begin(self, seed: int | None = None) -> None:
-        super().begin()
+        super().begin(seed)
         self._publish(list(range(self.count)))
 
     def submit(self, actions: Sequence[Any], rows: Any) -> None:

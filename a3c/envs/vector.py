@@ -30,7 +30,6 @@ class VectorHandle(EnvHandle):
         super().__init__(source, index, seed, env)
         self.kept_from_window |= windows
         self.rows, self.mode = int(env.num_envs), _autoreset_mode(self.layers)
-        self.observations: Any = None
         self._masks: Callable[[], Any] | None = None
 
     def reset(self, seed: int | None = None) -> Any:
@@ -81,7 +80,7 @@ class VectorHandle(EnvHandle):
     def located(self, fault: object) -> EnvError:
         return EnvError(f"the vector env at index {self.index}, after {self.length} steps: {fault}")
 
-    def _spaces(self) -> tuple[Any, Any]:
+    def spaces(self) -> tuple[Any, Any]:
         if _is_supersuits(self.layers[-1]):
             return self.env.observation_space, self.env.action_space
         return self.env.single_observation_space, self.env.single_action_space
@@ -158,11 +157,8 @@ def masks_in(info: Mapping[str, Any]) -> Any:
 class VectorBatch(Batch):
     """Where the next step does the resetting, a row sits that step out: it is neither ready nor received."""
 
-    def __init__(
-        self, handle: VectorHandle, timestep: TimeStep, info_keys: Sequence[str], beat: Callable[[], None]
-    ) -> None:
+    def __init__(self, timestep: TimeStep, info_keys: Sequence[str], beat: Callable[[], None]) -> None:
         super().__init__(timestep, info_keys, beat)
-        self._handle, self.lockstep = handle, handle.mode is not AutoresetMode.NEXT_STEP
         self._returns, self._lengths = np.zeros(self.count), np.zeros(self.count, np.int64)
         self._idle = np.zeros(self.count, bool)
         self._tracked = {key: np.full(self.count, _UNSEEN, object) for key in info_keys}
@@ -172,6 +168,8 @@ class VectorBatch(Batch):
         return np.flatnonzero(~self._idle)
 
     def begin(self, seed: int | None = None) -> None:
+        self._handle: VectorHandle = self.handles[0]
+        self.lockstep = self._handle.mode is not AutoresetMode.NEXT_STEP
         with self._handle.locating():
             self._handle.reset(seed)
             self._idle[:] = False
@@ -182,7 +180,7 @@ class VectorBatch(Batch):
         self._actions = self.timestep.codec.decode_batch(self.timestep.previous_action)
 
     def submit(self, actions: Sequence[Any], rows: Any) -> None:
-        space, given = self._handle._spaces()[1], dict(zip(rows, actions, strict=True))
+        space, given = self._handle.spaces()[1], dict(zip(rows, actions, strict=True))
         every = [given[row] if row in given else space.sample() for row in range(self.count)]
         empty: Any = gym.vector.utils.create_empty_array(space, self.count)
         self._actions = gym.vector.utils.concatenate(space, every, empty)
@@ -229,12 +227,6 @@ class VectorBatch(Batch):
     def episode(self, env: int) -> tuple[float, int, dict[str, Any]]:
         info = {key: plain(values[env]) for key, values in self._tracked.items() if values[env] is not _UNSEEN}
         return self._returns.item(env), self._lengths.item(env), info
-
-    def call(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        self._handle.call(name, args, kwargs)
-
-    def close(self) -> None:
-        self._handle.env.close()
 
     def _located(self, row: int, fault: object) -> EnvError:
         return self._handle.located(f"in row {row}, {fault}")

@@ -30,16 +30,6 @@ def pooled(sets: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.array([count, mean, (shares * (variances + (means - mean) ** 2)).sum(0), peaks.max(0)])
 
 
-def absorb(into: NDArray[np.float64], other: NDArray[np.float64]) -> None:
-    """Make `into` the moments of both sets of samples. Columns with no samples stay zero."""
-    into[0] += other[0]
-    share = other[0] / np.maximum(into[0], 1)
-    gap = other[1] - into[1]
-    into[1] += share * gap
-    into[2] += share * (other[2] - into[2] + (1 - share) * gap * gap)
-    np.maximum(into[3], other[3], out=into[3])
-
-
 class SharedMoments:
     """A slot for each worker, and a last one for what a checkpoint held.
 
@@ -69,8 +59,4 @@ class SharedMoments:
                 return moments
 
     def merged(self, without: int | None = None) -> NDArray[np.float64]:
-        first, *rest = (slot for slot in range(len(self._turns.array)) if slot != without)
-        moments = self.read(first)
-        for slot in rest:
-            absorb(moments, self.read(slot))
-        return moments
+        return pooled(np.array([self.read(slot) for slot in range(len(self._turns.array)) if slot != without]))

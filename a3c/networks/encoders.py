@@ -1,7 +1,6 @@
 """Encoders: from inputs [N, ...] to features [N, width]."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -76,31 +75,26 @@ class ConvolutionStack(nn.Module):
 
     def __init__(self, shape: tuple[int, ...], plan: list[list[int]], features: int) -> None:
         super().__init__()
-        modules: list[nn.Module] = []
+        modules: list[Any] = []
         height, width, depth = shape
         self.shapes = [(height, width, depth)]  # of the image, and then of each layer's result
         for channels, kernel, stride, rows, columns in plan:
             modules += [orthogonal(nn.Conv2d(depth, channels, kernel, stride, (rows, columns))), nn.ReLU(True)]
             height = (height + 2 * rows - kernel) // stride + 1
             width = (width + 2 * columns - kernel) // stride + 1
-            depth = channels
-            self.shapes.append((height, width, depth))
-        self.layers = modules[::2]
-        self.convolutions = nn.Sequential(*modules)
-        for parameter in self.convolutions.parameters():
-            if parameter.dim() == 4:
-                parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+            self.shapes.append((height, width, depth := channels))
+        self.convolutions, self.layers = nn.Sequential(*modules), modules[::2]
+        for layer in self.layers:
+            layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
         self.linear = orthogonal(nn.Linear(height * width * depth, features))
         self.norm = nn.LayerNorm(features)
 
-    def forward(self, image: Tensor, known: Sequence[Tensor] | None = None) -> Tensor:
+    def forward(self, image: Tensor, known: tuple[Tensor, ...] = ()) -> Tensor:
         """`known` holds the layers' results, if acting has left them."""
         maps = image.permute(0, 3, 1, 2)
-        if known is None:
-            maps = self.convolutions(maps)
-        else:
-            for layer, result in zip(self.layers, known, strict=True):
-                maps = _KnownConvolution.apply(maps, layer.weight, layer.bias, layer, result.permute(0, 3, 1, 2))
+        for layer, result in zip(self.layers, known, strict=False):
+            maps = _KnownConvolution.apply(maps, layer.weight, layer.bias, layer, result.permute(0, 3, 1, 2))
+        maps = maps if known else self.convolutions(maps)
         return self.norm(self.linear(maps.permute(0, 2, 3, 1).flatten(1)))
 
 
@@ -138,8 +132,7 @@ class ImageEncoder(Encoder):
             self.vector = orthogonal(nn.Linear(preprocessor.width, width, bias=False), 1)
 
     def forward(self, inputs: Features) -> Tensor:
-        pairs = zip(self.images, inputs.images, strict=True)
-        branches = [stack(image, inputs.maps.get(stack)) for stack, image in pairs]
+        branches = [stack(image, inputs.maps) for stack, image in zip(self.images, inputs.images, strict=True)]
         if self.vector is not None:
             branches.append(self.vector(inputs.vector))
         return sum(branches[1:], branches[0]).relu()

@@ -101,13 +101,6 @@ def spread_slope(log_std: Array) -> Array:
     return (log_std - low) * (high - log_std) / (high - low)
 
 
-@np.errstate(all="ignore")
-def act(actor: MLP, vector: Array, soft: bool) -> Array:
-    """The outputs of `ActorQ.act`."""
-    outputs = actor(vector)[0]
-    return np.concatenate(gaussian(outputs) if soft else (outputs, np.full_like(outputs, LOG_STD_RANGE[0])), 1)
-
-
 def _arrays(weight: Any, bias: Any) -> tuple[Array, Array]:
     weight, bias = weight.detach().numpy(), bias.detach().numpy()
     return (weight, bias) if weight.ndim == 3 else (weight.T[None], bias[None, None])

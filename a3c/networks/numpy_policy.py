@@ -4,9 +4,10 @@ Between two steps, the envs push torch's long code paths out of the processor's 
 more for fetching them than for its arithmetic. NumPy's are short. The tests hold this file equal to the modules.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,56 +24,69 @@ from a3c.networks.traces import Traces
 Array = NDArray[Any]
 Layer = Callable[[Array], Array]
 _ZERO = np.zeros((), np.float32)  # NumPy is slower to take a number
-Model = TypeVar("Model", bound=nn.Module)
 
 
-def for_acting(model: Model) -> "NumpyPolicy | Model":
-    """The model itself where it has no twin: off-policy, with a user's own code, or on a GPU."""
-    if isinstance(model, ActorCritic) and isinstance(model.actor.encoder, VectorEncoder | ImageEncoder):
-        return NumpyPolicy(model) if next(model.parameters()).is_cpu else model
-    return model
+def for_acting(model: Any) -> "NumpyPolicy | TorchPolicy":
+    """There is no twin for an off-policy model, for a user's own code, or on a GPU."""
+    built_in = isinstance(model, ActorCritic) and isinstance(model.actor.encoder, VectorEncoder | ImageEncoder)
+    return NumpyPolicy(model) if built_in and next(model.parameters()).is_cpu else TorchPolicy(model)
 
 
-class NumpyPolicy:
-    """`ActorCritic.act` and `.value`, without gradients. It reads the model's own memory, so it is never stale."""
+class TorchPolicy:
+    """Any model's `act` and `value`, on arrays and without gradients. `inputs` are as `Preprocessor` gives them."""
+
+    def __init__(self, model: Any) -> None:
+        self._model, self._device = model, next(model.parameters()).device
+
+    @torch.no_grad()
+    def act(self, inputs: Sequence[Array], state: Array) -> tuple[Array, Array | None, Array]:
+        outputs, values, after = self._model.act(*self.tensors(inputs, state))
+        return outputs.numpy(force=True), None if values is None else values.numpy(force=True), after.numpy(force=True)
+
+    @torch.no_grad()
+    def value(self, inputs: Sequence[Array], state: Array) -> Array:
+        return self._model.value(*self.tensors(inputs, state)).numpy(force=True)
+
+    def tensors(self, inputs: Sequence[Array], state: Array) -> tuple[Features, Tensor]:
+        return Features.of(inputs).to(self._device), torch.from_numpy(state).to(self._device)
+
+
+class NumpyPolicy(TorchPolicy):
+    """It reads the model's own memory, so it is never stale. Arrays after the images in `inputs` receive the `maps`."""
 
     def __init__(self, model: ActorCritic) -> None:
-        self._model, self._parameters = model, [next(model.get_submodule(part).parameters()) for part in model.parts]
+        super().__init__(model)
+        self._parameters = [next(model.get_submodule(part).parameters()) for part in model.parts]
         self._addresses: list[int] = []
+
+    def empty_maps(self, *leading: int) -> list[Array]:
+        stacks = [module for module in self._model.modules() if isinstance(module, ConvolutionStack)]
+        return [np.zeros((*leading, *shape), np.float32) for shape in stacks[0].shapes[1:]] if len(stacks) == 1 else []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return NumpyPolicy, (self._model,)
 
-    def empty_maps(self, *leading: int) -> dict[nn.Module, tuple[Tensor, ...]]:
-        """Room for `Features.maps`. A separate critic gets none: it does not always act."""
-        stacks = [module for module in self._model.actor.modules() if isinstance(module, ConvolutionStack)]
-        return {stack: tuple(torch.zeros(*leading, *shape) for shape in stack.shapes[1:]) for stack in stacks}
-
     @np.errstate(all="ignore")  # as torch does; what is not finite is dropped at the push
-    def act(self, inputs: Features, state: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
-        """It also fills `inputs.maps`."""
+    def act(self, inputs: Sequence[Array], state: Array) -> tuple[Array, Array | None, Array]:
         self._follow_weights()
-        size, values, before = self._model.actor.state_size, None, state.numpy()
-        features, after = self._actor.step(inputs, before[:, :size] if size else before)
+        size, values = self._actor.state_size, None
+        features, after = self._actor.step(inputs, state[:, :size] if size else state)
         outputs = self._actor.heads["policy"](features)
         if self._log_std is not None:
             spreads = np.minimum(np.maximum(self._log_std, LOG_STD_RANGE[0]), LOG_STD_RANGE[1])
             outputs = np.concatenate([outputs, spreads[None].repeat(len(outputs), 0)], 1)
         if self._critic is self._actor or size:
             if self._critic is not self._actor:
-                features, critic_after = self._critic.step(inputs, before[:, size:])
+                features, critic_after = self._critic.step(inputs, state[:, size:])
                 after = np.concatenate([after, critic_after], 1)
-            values = torch.from_numpy(self._critic.heads["value"](features)[:, 0])
-        if self._traces:
-            after = self._traces(inputs.vector.numpy(), before)
-        return torch.from_numpy(outputs), values, torch.from_numpy(after)
+            values = self._critic.heads["value"](features)[:, 0]
+        return outputs, values, self._traces(inputs[0], state) if self._traces else after
 
     @np.errstate(all="ignore")
-    def value(self, inputs: Features, state: Tensor) -> Tensor:
+    def value(self, inputs: Sequence[Array], state: Array) -> Array:
         self._follow_weights()
-        start = self._model.actor.state_size if self._model.critic else 0
-        features = self._critic.step(inputs, state.numpy()[:, start:])[0]
-        return torch.from_numpy(self._critic.heads["value"](features)[:, 0])
+        start = 0 if self._critic is self._actor else self._actor.state_size
+        return self._critic.heads["value"](self._critic.step(inputs, state[:, start:])[0])[:, 0]
 
     def _follow_weights(self) -> None:
         """A model's first pull moves its weights, all of a part together."""
@@ -88,24 +102,23 @@ class NumpyPolicy:
 class _Tower:
     def __init__(self, tower: Tower) -> None:
         encoder: Any = tower.encoder
-        self._pictured = isinstance(encoder, ImageEncoder)
-        self._stacks = [_Stack(stack) for stack in encoder.images] if self._pictured else []
+        self._pictured, self.state_size = isinstance(encoder, ImageEncoder), tower.state_size
+        self._stacks = [_stack(stack) for stack in encoder.images] if self._pictured else []
         vector = encoder.vector if self._pictured else encoder.layers
         self._vector = None if vector is None else _layer(vector)
         self._recalling = None if self._pictured or encoder.recall is None else _recalling(encoder)
         self._core = _core(tower.core) if tower.core else None
         self.heads = {name: _layer(head) for name, head in tower.heads.items()}
 
-    def step(self, inputs: Features, state: Array) -> tuple[Array, Array]:
+    def step(self, inputs: Sequence[Array], state: Array) -> tuple[Array, Array]:
         """`state` is the core's, or else the traces."""
         if self._recalling:
-            return self._recalling(inputs.vector.numpy(), state), state
+            return self._recalling(inputs[0], state), state
         branches = [
-            stack(image.numpy(), inputs.maps.get(stack.module))
-            for stack, image in zip(self._stacks, inputs.images, strict=True)
+            stack(inputs[number], inputs[len(self._stacks) + 1 :]) for number, stack in enumerate(self._stacks, 1)
         ]
         if self._vector:
-            branches.append(self._vector(inputs.vector.numpy()))
+            branches.append(self._vector(inputs[0]))
         features = _relu(sum(branches[1:], branches[0])) if self._pictured else branches[0]
         if not self._core:
             return features, state
@@ -113,16 +126,16 @@ class _Tower:
         return features + hidden, state
 
 
-class _Stack:
-    def __init__(self, stack: ConvolutionStack) -> None:
-        self.module, self._linear, self._norm = stack, _layer(stack.linear), _layer(stack.norm)
-        self._layers = [_Convolution(*pair) for pair in zip(stack.layers, stack.shapes, strict=False)]
+def _stack(stack: ConvolutionStack) -> Callable[[Array, Sequence[Array]], Array]:
+    convolutions = [_Convolution(*pair) for pair in zip(stack.layers, stack.shapes, strict=False)]
+    linear, norm = _layer(stack.linear), _layer(stack.norm)
 
-    def __call__(self, maps: Array, kept: Sequence[Tensor] | None) -> Array:
-        for index, convolution in enumerate(self._layers):
-            shape = (len(maps), *self.module.shapes[index + 1])
-            maps = convolution(maps, kept[index].numpy() if kept else np.empty(shape, np.float32))
-        return self._norm(self._linear(maps.reshape(len(maps), -1)))
+    def forward(maps: Array, kept: Sequence[Array]) -> Array:
+        for convolution, out in itertools.zip_longest(convolutions, kept):
+            maps = convolution(maps, out)
+        return norm(linear(maps))
+
+    return forward
 
 
 class _Convolution:
@@ -130,7 +143,7 @@ class _Convolution:
 
     def __init__(self, layer: Any, shape: tuple[int, int, int]) -> None:
         (kernel, _), (stride, _), (rows, columns) = layer.kernel_size, layer.stride, layer.padding
-        height, width, depth = shape
+        height, width, depth = self._shape = shape
         self._weight, self._bias = _array(layer.weight).transpose(0, 2, 3, 1), _array(layer.bias)[None]
         self._padded = (height + 2 * rows, width + 2 * columns, depth)
         self._inside = np.s_[:, rows : rows + height, columns : columns + width]
@@ -142,20 +155,19 @@ class _Convolution:
         self._positions = patches.shape[0] * patches.shape[1]
         self._zeros = np.zeros(self._positions * len(self._weight), np.float32)
 
-    def __call__(self, maps: Array, out: Array) -> Array:
-        """[N, height, width, channels], as is `out`."""
+    def __call__(self, maps: Array, out: Array | None) -> Array:
+        """[N, height, width, channels], or the same flat. The result is flat, and is written to any `out`."""
         count, weight = len(maps), self._weight.reshape(len(self._weight), -1).T.copy()
-        if maps.shape[1:] != self._padded:
+        if self._shape != self._padded:
             inside, maps = maps, np.zeros((count, *self._padded), np.float32)
-            maps[self._inside] = inside
+            maps[self._inside] = inside.reshape(count, *self._shape)
         patches = maps.reshape(count, -1, self._run).take(self._runs, 1, mode="wrap")  # the mode that checks least
         # Picture by picture, and with nothing transposed, OpenBLAS multiplies without first copying its operands.
-        np.matmul(patches.reshape(count, self._positions, -1), weight, out.reshape(count, self._positions, -1))
+        shape = count, self._positions, -1
+        rows = np.matmul(patches.reshape(shape), weight, None if out is None else out.reshape(shape)).reshape(count, -1)
         # NumPy is several times faster along long rows, and against an array than against a number.
-        rows = out.reshape(count, -1)
         rows += self._bias.repeat(self._positions, 0).ravel()
-        np.maximum(rows, self._zeros, out=rows)
-        return out
+        return np.maximum(rows, self._zeros, out=rows)
 
 
 def _layer(module: nn.Module) -> Layer:

@@ -1,14 +1,13 @@
 """From a timestep to the float tensors that a network takes."""
 
-from collections.abc import Callable, Mapping
-from types import MappingProxyType
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from a3c.config.run import Network
 from a3c.envs.actions import ActionCodec
@@ -22,14 +21,20 @@ class Features(NamedTuple):
     vector: Tensor  # [..., width]: the parts that are no images, then the previous action and reward
     images: tuple[Tensor, ...]  # each [..., height, width, channels]
     traces: Tensor | None = None  # [..., size], of the inputs before these, where acting has left them
-    # For a convolution stack, each layer's result [..., height, width, channels]. Acting writes them, and they
-    # spare the loss that part of its forward pass, as long as the weights are the same.
-    maps: Mapping[nn.Module, tuple[Tensor, ...]] = MappingProxyType({})
+    # Each convolution's result [..., height, width, channels] in a network of one stack, where acting has left
+    # them and the weights are still the same. The loss then runs only the backward pass of those layers.
+    maps: tuple[Tensor, ...] = ()
+
+    @classmethod
+    def of(cls, arrays: Sequence[NDArray[Any]]) -> "Features":
+        """From the vector, followed by each image."""
+        return cls(torch.from_numpy(arrays[0]), tuple(map(torch.from_numpy, arrays[1:])))
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Features":
         traces = None if self.traces is None else function(self.traces)
-        maps = {stack: tuple(map(function, layers)) for stack, layers in self.maps.items()}
-        return Features(function(self.vector), tuple(map(function, self.images)), traces, maps)
+        return Features(
+            function(self.vector), tuple(map(function, self.images)), traces, tuple(map(function, self.maps))
+        )
 
     def at(self, index: Any) -> "Features":
         return self.map(lambda tensor: tensor[index])
@@ -70,19 +75,20 @@ class Preprocessor:
     def timestep(self, count: int) -> TimeStep:
         return TimeStep.blank(self.parts, self.actions, count, previous=self.copies == 2)
 
-    def empty(self, *leading: int) -> Features:
-        shapes = (self.width,), *self.image_shapes
-        vector, *images = [torch.from_numpy(np.zeros((*leading, *shape), np.float32)) for shape in shapes]
-        return Features(vector, tuple(images))
+    def zeros(self, *leading: int) -> list[NDArray[np.float32]]:
+        return [np.zeros((*leading, *shape), np.float32) for shape in ((self.width,), *self.image_shapes)]
 
-    def __call__(self, timestep: TimeStep) -> Features:
-        """The inputs [N, ...] for `timestep`."""
+    def empty(self, *leading: int) -> Features:
+        return Features.of(self.zeros(*leading))
+
+    def __call__(self, timestep: TimeStep) -> list[NDArray[np.float32]]:
+        """The inputs [N, ...] for `timestep`: the vector, and then each image."""
         first = timestep.first
         vector, images = np.empty((len(first), self.width), np.float32), []
         for index, present in enumerate(timestep.observation):
             previous = timestep.previous_observation[index] if self.copies == 2 else None
             if index not in self.spans:
-                images.append(torch.from_numpy(self._image(index, present, previous, first)))
+                images.append(self._image(index, present, previous, first))
                 continue
             columns = vector[:, self.spans[index]]
             size = columns.shape[1] // self.copies
@@ -93,10 +99,10 @@ class Preprocessor:
         if self.network.previous_action:
             vector[:, self.action_span] = self.actions.features(timestep.previous_action)
         if self.network.previous_reward:
-            vector[:, -1] = _clip(timestep.previous_reward / self.normalizer.reward_size, VECTOR_CLIP)
+            vector[:, -1] = (timestep.previous_reward / self.normalizer.reward_size).clip(self._least, self._most)
         if self.width > self.observation_width:
             vector[first, self.observation_width :] = 0
-        return Features(torch.from_numpy(vector), tuple(images))
+        return [vector, *images]
 
     def _vector(self, index: int, values: NDArray[Any], out: NDArray[np.float32]) -> None:
         if index in self._offsets:
@@ -104,7 +110,7 @@ class Preprocessor:
             out[np.arange(len(values))[:, None], values + self._offsets[index]] = 1
         elif index in self.normalizer.columns:
             scaled = (values - self.normalizer.shifts[index]) * self.normalizer.gains[index]
-            out[:] = np.minimum(np.maximum(scaled, self._least, out=scaled), self._most, out=scaled)
+            np.minimum(np.maximum(scaled, self._least, out=scaled), self._most, out=out)
         else:
             out[:] = values
 
@@ -129,7 +135,3 @@ class Preprocessor:
         if index in self.normalizer.columns:
             target.clip(-IMAGE_CLIP, IMAGE_CLIP, out=target)
         return target
-
-
-def _clip(values: NDArray[Any], limit: float) -> NDArray[Any]:
-    return np.minimum(np.maximum(values, -limit), limit)

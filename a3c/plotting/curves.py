@@ -147,6 +147,8 @@ def _means(table: Table, label: str, by: str) -> Curve:
 def _chart(table: Table, label: str, by: str) -> list[Curve]:
     """TensorBoard calls its line "Value". Weights & Biases has a column "run - metric" for each of its lines."""
     steps = table.numbers(next(filter(table.columns.__contains__, _CHART_AXES)))
+    if "wall time" in table.columns:
+        table.numbers("wall time")  # where a spreadsheet's row of totals has its label
     x = steps if by == "steps" else (seconds := _clock(table, "wall time", by)) - seconds.min()
     lines = {name: title for name, title in table.titles.items() if re.fullmatch(r".+ - (?!_step).+(?<!__m..)", name)}
     curves, order = [], np.argsort(steps, kind="stable")

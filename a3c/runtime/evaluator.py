@@ -86,8 +86,8 @@ class Evaluator(Observer):
         self._row[PLAYED] += 1
         return self._shared.counters.phase != self._phase or self._clock.now() > self._deadline
 
-    def goes_on(self, so_far: Evaluation) -> bool:
-        if so_far.capped and not self._contesting:  # the next episode would hardly end either
+    def goes_on(self, capped: int) -> bool:
+        if capped and not self._contesting:  # the next episode would hardly end either
             return False
         self._rest()
         return True

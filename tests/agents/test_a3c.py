@@ -79,7 +79,7 @@ def test_recurrent_gradients_equal_a_step_by_step_reference(core, lengths):
             loop.store.pull(loop.model)
             rollout = collect(loop)
             runner = loop.collector._runner
-            next_inputs = runner.preprocessor(runner.timestep).vector
+            next_inputs = torch.from_numpy(runner.preprocessor(runner.timestep)[0])
             expected = unrolled_gradients(loop.model, rollout, states, loop.config, next_inputs)
             learn(loop, rollout)
             torch.testing.assert_close(seen[-1], expected, atol=1e-5, rtol=1e-3)

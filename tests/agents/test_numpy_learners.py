@@ -9,7 +9,6 @@ from gymnasium.spaces import Box, Dict, Discrete
 from support import bare_learner
 
 import a3c
-from a3c.networks import numpy_actor_q
 
 
 def env():
@@ -37,6 +36,3 @@ def test_gradients_metrics_and_actions_equal_torchs(kind, layers, activation):
                 found.append((metrics, copy.deepcopy({name: p.grad for name, p in each.model.named_parameters()})))
             torch.testing.assert_close(*found, atol=1e-5, rtol=1e-3)
             assert found[0][1]["actor.heads.policy.weight"].any() == of_actor
-        inputs = learner.batch.inputs
-        outputs = numpy_actor_q.act(fast._actor, inputs.vector.numpy(), fast.model.soft)
-        torch.testing.assert_close(torch.from_numpy(outputs), slow.model.act(inputs, None)[0])

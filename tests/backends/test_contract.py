@@ -1,15 +1,17 @@
 """One contract for the inline, local and Ray back ends; and what only a real two-node cluster can show."""
 
 import os
+import socket
 from pathlib import Path
 
 import pytest
 from clusters import two_nodes
 from fakes import Dial, Exclusive, Faulty, Levels, Sleepy
 from own_code import Net
-from support import QUICK, all_finite, checkpoint, column, read_json, train_inline, wait_until
+from support import QUICK, all_finite, checkpoint, column, follow, read_json, train_inline, wait_until
 
 import a3c
+from a3c.backends.ray.connection import connected
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -162,6 +164,20 @@ def test_stale_gradients_are_dropped_and_counted_and_a_dead_or_hung_actor_is_rep
     assert "worker 0 died" in faults and "worker 0 hung" in faults and summary["stale_gradients"] > 0
     # Each lost actor may have counted an update whose gradient it had not yet handed over, or the reverse.
     assert abs(summary["updates"] - summary["stale_gradients"] - adam_steps(trainer.run_dir).pop()) <= 2
+
+
+@pytest.mark.slow
+def test_the_remedies_for_a_cluster_work(on_ray):
+    def trains(changes):
+        assert a3c.train(Dial, steps=8, **on_ray | changes).steps >= 8
+
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        elsewhere = {"ray_address": f"127.0.0.1:{closed.getsockname()[1]}"}
+        follow("with its HOST:PORT", trains, elsewhere)
+        with connected(on_ray["ray_address"], quiet=True):
+            follow("Use device='cpu'", trains, {"device": "cuda"})
+            follow("Give both one ray_address", trains, elsewhere, {"device": "cpu"})  # which follows all three
 
 
 class Placed(Sleepy):

@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import threading
 
 import numpy as np
@@ -66,4 +67,7 @@ def batch_of(kind, source, count):
     with handle.env:
         interface = handle.interface()
     timestep = TimeStep.blank(observation_parts(interface.observation, "auto"), ActionCodec(interface.action), count)
-    return kind(source, timestep, dict(enumerate(range(count))), (), lambda: None)
+    batch = kind(timestep, (), lambda: None)
+    batch.open([functools.partial(EnvHandle, source, index, index) for index in range(count)])
+    batch.begin()
+    return batch

@@ -10,14 +10,15 @@ from a3c.envs.source import EnvSource
 
 
 class Impatient(Observer):
-    def __init__(self, least=-np.inf, interrupting=False):
-        self.least, self.interrupting = least, interrupting
+    def __init__(self, ends=np.inf, interrupting=False):
+        self.ends, self.interrupting = ends, interrupting
 
     def interrupts(self):
         return self.interrupting
 
-    def goes_on(self, so_far):
-        return so_far.mean >= self.least
+    def goes_on(self, capped):
+        self.ends -= 1
+        return self.ends > 0
 
 
 def test_episodes_played_together_equal_those_played_in_turn():
@@ -31,7 +32,7 @@ def test_episodes_played_together_equal_those_played_in_turn():
         assert found == play(policy, handles[:1], 6, 7, max_steps=max_steps)
     assert found.capped
     assert play(policy, handles, 6, 7, observer=Impatient(interrupting=True)).capped == 6
-    assert set(play(policy, handles, 6, 7, observer=Impatient(501)).lengths) == {min(lengths)}
+    assert set(play(policy, handles, 6, 7, observer=Impatient(1)).lengths) == {min(lengths)}
 
 
 def test_play_ends_when_its_observer_has_seen_enough():
@@ -40,7 +41,7 @@ def test_play_ends_when_its_observer_has_seen_enough():
             return float(self.total <= 20)
 
     policy, handle = train_inline(Clock, steps=1).policy, EnvHandle(EnvSource.of(Fading), 0, 0)
-    assert play(policy, [handle], 9, 0, observer=Impatient(6)).returns == [10, 10, 0, 0]
+    assert play(policy, [handle], 9, 0, observer=Impatient(4)).returns == [10, 10, 0, 0]
 
 
 @pytest.mark.slow

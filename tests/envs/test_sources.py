@@ -166,10 +166,20 @@ def test_a_time_limit_of_none_is_the_registered_one_as_in_gymnasium():
     assert [spec.max_episode_steps for spec in limits] == [500, None, 7]
 
 
+def frozen_normalizer():
+    (env := gym.wrappers.NormalizeObservation(Clock())).update_running_mean = False
+    return env
+
+
+def test_a_wrapper_with_frozen_statistics_trains():
+    assert train_inline(frozen_normalizer, steps=80).episodes == 8
+
+
 @pytest.mark.parametrize(
     "env",
     [
         lambda: gym.wrappers.NormalizeObservation(Clock()),
+        lambda: gym.wrappers.NormalizeReward(frozen_normalizer()),
         lambda: gym.wrappers.TimeLimit(gym.wrappers.NormalizeReward(Clock()), 5),
         lambda: gym.wrappers.vector.NormalizeObservation(gym.vector.SyncVectorEnv([Clock])),
         lambda: gym.vector.AsyncVectorEnv([lambda: gym.wrappers.NormalizeReward(Clock())]),

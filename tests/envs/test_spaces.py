@@ -156,7 +156,7 @@ def test_raw_observation_features_equal_gymnasiums_flattening(space, seed):
     timestep.see(0, observation, None)
     assert timestep.fault() is None
     expected = np.concatenate([spaces.flatten(*pair).astype(np.float32) for pair in walk(space, observation)])
-    np.testing.assert_allclose(preprocessor(timestep).vector[0], expected, rtol=1e-6)
+    np.testing.assert_allclose(preprocessor(timestep)[0][0], expected, rtol=1e-6)
 
 
 class Diary(HybridAction):
@@ -268,7 +268,7 @@ def test_image_inputs_equal_a_slow_reference(channels):
     before, now = frames.transpose(0, 1, 3, 4, 2).astype(float)
     before[1] = now[1]
     expected = np.clip(np.concatenate([now - mean, now - before], -1) / 30, -5, 5)
-    np.testing.assert_allclose(preprocessor(timestep).images[0], expected, atol=1e-5)
+    np.testing.assert_allclose(preprocessor(timestep)[1], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

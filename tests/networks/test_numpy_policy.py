@@ -14,7 +14,7 @@ from support import bare_worker, collect, learn, spy_on_gradients, train_inline
 import a3c
 from a3c.agents.base import agent_of
 from a3c.envs.spaces import EnvInterface, describe
-from a3c.networks.numpy_policy import NumpyPolicy
+from a3c.networks.numpy_policy import NumpyPolicy, TorchPolicy
 from a3c.networks.spec import ModelSpec
 
 pictures = st.builds(
@@ -44,33 +44,33 @@ def test_the_numpy_step_equals_the_modules(observation, action, network, count):
         interface = dataclasses.replace(interface, observation=describe(vectors, "observation"))
     spec = ModelSpec.of(interface, a3c.A3C(), network)
     model = agent_of(spec).model()
-    numpy_policy = NumpyPolicy(model)
-    inputs, state = spec.preprocessor().empty(count).map(torch.randn_like), torch.randn(count, model.state_size)
+    ways = NumpyPolicy(model), TorchPolicy(model)
+    blank = [*spec.preprocessor().zeros(count), np.zeros((count, model.state_size))]
+    *inputs, state = [torch.randn(each.shape).numpy() for each in blank]
     state[0] = 0
     for moved in (False, True, False):
         for name, parameter in model.named_parameters():
             if moved:
                 parameter.data = parameter.data.clone()
-            parameter.data += torch.randn_like(parameter) * (5 if "log_std" in name else 0.1)
-        with torch.no_grad():
-            expected = *model.act(inputs, state), model.value(inputs, state)
-        found = *numpy_policy.act(inputs, state), numpy_policy.value(inputs, state)
+            if parameter.requires_grad:
+                parameter.data += torch.randn_like(parameter) * (5 if "log_std" in name else 0.1)
+        found, expected = [(*way.act(inputs, state), way.value(inputs, state)) for way in ways]
         torch.testing.assert_close(found, expected, atol=2e-4, rtol=1e-3)
 
 
-@pytest.mark.parametrize(("core", "separate_critic"), [("lstm", False), ("gru", True), (None, True)])
-def test_the_maps_that_acting_left_give_the_gradient_of_a_whole_forward_pass(core, separate_critic):
-    seen = Dict(even=Box(0, 255, (40, 40, 1), np.uint8), padded=Box(0, 255, (27, 34, 3), np.uint8))
-    network = a3c.Network(core=core, separate_critic=separate_critic, hidden_size=16)
+@pytest.mark.parametrize(("core", "shape"), [("lstm", (40, 40, 1)), (None, (27, 34, 3))])
+def test_the_maps_that_acting_left_give_the_gradient_of_a_whole_forward_pass(core, shape):
+    seen = Dict(image=Box(0, 255, shape, np.uint8), level=Discrete(3))
+    network = a3c.Network(core=core, hidden_size=16)
     config = a3c.A3C(rollout_length=6, learning_rate=0.01, plain=True)
     with bare_worker(lambda: Spaces(seen, pay=float), config, network=network, envs_per_worker=3) as worker:
         loop, gradients = worker.loop, spy_on_gradients(worker)
         worker.turn()
         loop.store.pull(loop.model)
         rollout = collect(loop)
-        assert len(rollout._features.maps) == 2
+        assert len(rollout._features.maps) == 3
         learn(loop, rollout)
-        learn(loop, dataclasses.replace(rollout, _features=rollout._features._replace(maps={})))
+        learn(loop, dataclasses.replace(rollout, _features=rollout._features._replace(maps=())))
     assert all(gradient.any() for name, gradient in gradients[1].items() if "convolutions" in name)
     torch.testing.assert_close(gradients[1], gradients[2], atol=1e-5, rtol=1e-3)
 

@@ -152,6 +152,9 @@ def test_stable_baselines_progress_and_a_tensorboard_download_are_plotted_as_the
     lines = [[line.get_xydata().tolist() for line in a3c.plot(path).axes[0].lines[1:]] for path in ("sb3", "tb.csv")]
     assert lines == [[[[100, 10], [200, 30]], [[150, 70]]], [[[100, 10], [200, 30]]]]
     assert [read_curve(path, "time").x.tolist() for path in ("sb3", "tb.csv")] == [[1, 3], [0, 2]]
+    Path("tb.csv").write_text(Path("tb.csv").read_text() + "Total,300,40\n")
+    with pytest.raises(a3c.ConfigError, match="line 4: wall time 'Total' is not a number"):
+        a3c.plot("tb.csv")
 
 
 @pytest.mark.filterwarnings("error")
