@@ -46,6 +46,7 @@ ABLATIONS = {
     "KL control": Ablation({"target_kl": 0}, [*_ALL, "humanoid"]),
     "barrier": Ablation({"barrier_coefficient": 0}, [name for name in _ALL if name not in _BOXES]),
     "overshoot": Ablation({"overshoot_coefficient": 0}, [*_BOXES, "humanoid"]),
+    "correlated noise": Ablation({"noise_color": 0}, [*_BOXES, "humanoid"], ("ppo",)),
     "time-limit horizon": Ablation({"adapt_horizon": False}, [*_OPTIMA, "simple_spread"]),
     # Inline workers take turns, so no weights get old there. These rows have real processes.
     "nothing, in processes": Ablation({"backend": "local"}, _ALL, ("a3c",)),

@@ -10,17 +10,13 @@ import gymnasium as gym
 import tyro
 
 import a3c
-from benchmarks import measure
+from benchmarks import measure, tasks
 
 _QUIET: dict[str, Any] = {"quiet": True, "eval_every": None}
 
 
 def _plain() -> Any:
     return gym.make("CartPole-v1")
-
-
-def _wide() -> Any:
-    return gym.make_vec("CartPole-v1", 256, vectorization_mode="vector_entry_point")
 
 
 class Waiting(gym.Wrapper[Any, Any, Any, Any]):
@@ -42,12 +38,12 @@ def _speed(env: Any, algorithm: str, seed: int, seconds: float, **settings: Any)
 
 
 def _vector(seeds: tuple[int, ...]) -> list[bool]:
-    speeds = [[_speed(env, "ppo", seed, 4) for env in (_plain, _wide)] for seed in seeds]
+    speeds = [[_speed(env, "ppo", seed, 4) for env in (_plain, tasks.wide_cartpole)] for seed in seeds]
     plain, wide = map(statistics.median, zip(*speeds, strict=True))
     line = f"vector env: {wide:,.0f} steps a second against {plain:,.0f}, {wide / plain:.2f} times (at least 4)"
     results = [measure.verdict(line, wide >= 4 * plain)]
     for seed in seeds:
-        run = a3c.train(_wide, "ppo", seed=seed, quiet=True)
+        run = a3c.train(tasks.wide_cartpole, "ppo", seed=seed, quiet=True)
         score = a3c.evaluate(run.policy, "CartPole-v1", 50).mean
         line = f"vector env, seed {seed}: {score:.4g} after {run.steps:,} steps, {run.seconds:.1f} s (goal 475)"
         results.append(measure.verdict(line, score >= 475))

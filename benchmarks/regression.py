@@ -4,11 +4,12 @@ import contextlib
 import statistics
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import tyro
 
-from benchmarks import measure
+from benchmarks import measure, tasks
 
 # For each line that it reads, it lets its workers run for that many seconds, and prints their speed.
 _RUN = """
@@ -37,8 +38,8 @@ def _speed(run: "subprocess.Popen[str]", seconds: float) -> float:
 def _ratios(other: Path, env: str, algorithm: str, turns: int, seconds: float) -> list[float]:
     with contextlib.ExitStack() as stack:
         runs = []
-        for name, root in (("ours", measure.ROOT), ("theirs", other)):
-            command = [sys.executable, "-c", _RUN, env, algorithm, str(Path(f"{env}-{algorithm}-{name}").resolve())]
+        for root in (measure.ROOT, other):
+            command = [sys.executable, "-c", _RUN, env, algorithm, tempfile.mkdtemp(dir=Path.cwd())]
             run = subprocess.Popen(command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
             runs.append(stack.enter_context(run))
             _speed(run, seconds)  # its start is not counted
@@ -48,15 +49,20 @@ def _ratios(other: Path, env: str, algorithm: str, turns: int, seconds: float) -
 def main(
     other: Path,
     /,
-    envs: tuple[str, ...] = ("CartPole-v1", "PongNoFrameskip-v4"),
+    envs: tuple[str, ...] = ("CartPole-v1", "PongNoFrameskip-v4", "wide_cartpole", "breakout", "door_key"),
     algorithms: tuple[str, ...] = ("a3c", "ppo"),
     turns: int = 12,
     seconds: float = 1.2,
 ) -> None:
+    """
+    Args:
+        envs: ids, or factories of tasks.py.
+    """
     other, results = other.resolve(), []
     with measure.scratch():
         for env, algorithm in ((env, each) for env in envs for each in algorithms):
-            ratios = _ratios(other, env, algorithm, turns, seconds)
+            source = f"{tasks.__file__}:{env}" if hasattr(tasks, env) else env
+            ratios = _ratios(other, source, algorithm, turns, seconds)
             median = statistics.median(ratios)
             line = f"{env}, {algorithm}: {median:.2f} (turns: {min(ratios):.2f} to {max(ratios):.2f}; at least 0.97)"
             results.append(measure.verdict(line, median >= 0.97))

@@ -100,7 +100,7 @@ def report(scores: dict[str, dict[str, list[float]]]) -> bool:
 def main(
     tasks: tuple[str, ...] = tuple(TASKS),
     algorithms: tuple[str, ...] = ("ppo", "a3c"),
-    seeds: tuple[int, ...] = (3501, 3502, 3503),
+    seeds: tuple[int, ...] = (3601, 3602, 3603),
     peer_seeds: int = 3,
     curves: Path | None = None,
 ) -> None:

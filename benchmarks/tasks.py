@@ -11,6 +11,10 @@ def cartpole() -> Env:
     return gym.make("CartPole-v1")
 
 
+def wide_cartpole() -> Any:
+    return gym.make_vec("CartPole-v1", 256, vectorization_mode="vector_entry_point")
+
+
 def lunar_lander() -> Env:
     return gym.make("LunarLander-v3")
 

@@ -154,7 +154,7 @@ def spy_on_gradients(worker):
 
 
 def collect(loop):
-    return loop.collector.collect(loop.worker.choose)
+    return loop.collector.collect(loop.choose)
 
 
 def learn(loop, rollout):

@@ -25,7 +25,7 @@ class A3CLoop(OnPolicyLoop):
         """Copies the shared weights, plays `rollout_length` steps of each env with them, and learns from those."""
         self.store.pull(self.model)
         self.acted_at = self.store.version
-        rollout = self.collector.collect(self.worker.choose)
+        rollout = self.collector.collect(self.choose)
         if rollout is None:  # the run has stopped
             return
         self.monitor.enter("learning")

@@ -9,7 +9,7 @@ from a3c.agents.base import Agent, Context
 from a3c.agents.recipe import Recipe
 from a3c.agents.worker import CheckedWorker, ContractError, Worker
 from a3c.config.algorithms import OnPolicy
-from a3c.data.collector import Collector
+from a3c.data.collector import Choose, Collector
 from a3c.data.rollout import Rollout, blank_rollout
 from a3c.data.runner import EnvRunner
 from a3c.errors import ConfigError
@@ -32,6 +32,11 @@ class OnPolicyLoop:
         custom, sample = agent.custom_worker, functools.partial(runner.choose, model.distribution)
         worker = (custom or agent.worker)._build(self.config, model, self.recipe, sample, self.monitor.schedule)
         self.worker: Worker | CheckedWorker = CheckedWorker(worker, lambda: runner.timestep) if custom else worker
+        self.choose: Choose = sample  # as `Worker.choose` does, but without making tensors
+        if type(worker).choose is not Worker.choose:
+            self.choose = lambda outputs: self.worker.choose(torch.tensor(outputs, device=runner.device)).numpy(
+                force=True
+            )
         unpacker = Unpacker(runner.preprocessor, agent.spec.interface.observation) if custom else None
         length, gamma = self.config.rollout_length, self.config.gamma
         self.collector = Collector(runner, model, length, gamma, unpacker, agent.learns_at_acting_weights)

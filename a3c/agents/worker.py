@@ -101,7 +101,6 @@ class CheckedWorker:
 
     def choose(self, outputs: Tensor) -> Tensor:
         codec = (timestep := self._timestep()).codec
-        outputs = outputs.clone()
         if timestep.masked:
             outputs[:, : codec.options].masked_fill_(torch.from_numpy(~timestep.mask).to(outputs.device), -torch.inf)
         chosen, shape = self._worker.choose(outputs), (len(outputs), codec.width)

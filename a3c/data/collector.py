@@ -15,6 +15,7 @@ from a3c.networks.numpy_policy import NumpyPolicy, for_acting
 from a3c.networks.preprocessor import Features
 from a3c.networks.spec import OnPolicyModel
 
+Choose = Callable[[NDArray[np.float32]], NDArray[np.float32]]  # from the outputs of some envs to their actions
 Place = tuple[Any, Any]  # an index into buffers [T, columns, ...]: times and columns
 
 
@@ -97,7 +98,7 @@ class Collector:
         self._outputs = np.zeros((*shape, codec.options + 2 * codec.reals), np.float32)
 
     @torch.no_grad()
-    def collect(self, choose: Callable[[Tensor], Tensor]) -> Rollout | None:
+    def collect(self, choose: Choose) -> Rollout | None:
         """The next rollout of the model as it is now; None if the run stops first."""
         runner = self._runner
         runner.monitor.enter("acting")
@@ -111,7 +112,7 @@ class Collector:
         runner.exchange_statistics()
         return self._rollout(self._layout.take())
 
-    def _act(self, envs: Any, choose: Callable[[Tensor], Tensor]) -> NDArray[np.float32]:
+    def _act(self, envs: Any, choose: Choose) -> NDArray[np.float32]:
         runner, at = self._runner, self._layout.place(envs)
         inputs, state = runner.preprocessor(runner.timestep), self._state[envs]
         _write(self._inputs, at, inputs)
@@ -123,11 +124,11 @@ class Collector:
         if runner.timestep.masked:
             self._masks[at] = runner.timestep.mask
         self._outputs[at] = outputs
-        self._actions[at] = actions = choose(self._tensor(outputs)).numpy(force=True)
+        self._actions[at] = actions = choose(outputs)
         return actions
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
-        return torch.from_numpy(array).to(self._runner.device)
+        return torch.as_tensor(array, device=self._runner.device)
 
     def _record(self, envs: Any) -> None:
         """The outcome of the step that these envs have made."""
@@ -154,33 +155,32 @@ class Collector:
         def tensor(buffer: NDArray[Any]) -> Tensor:
             return self._tensor(taken(buffer))
 
-        def features_of(buffers: list[NDArray[Any]]) -> Features:
-            return Features.of(list(map(taken, buffers))).to(runner.device)
-
-        states, maps = tensor(self._states), tuple(map(tensor, self._maps))
-        features = features_of(self._inputs)._replace(traces=states if model.traces else None, maps=maps)
+        inputs, states, terminated = list(map(taken, self._inputs)), taken(self._states), taken(self._terminated)
+        truncated, values = taken(self._truncated) & ~terminated, taken(self._values)
+        if not self._acting_gave_values:  # a critic of its own, without a recurrent core, values all steps at once
+            *steps, memory = (each.reshape(values.size, *each.shape[2:]) for each in (*inputs, states))
+            values = self._acting.value(steps, memory).reshape(values.shape)
+        traces, maps = self._tensor(states) if model.traces else None, tuple(map(tensor, self._maps))
+        features = Features.of(inputs).to(runner.device)._replace(traces=traces, maps=maps)
         seen: dict[str, Any] = {"_features": features}
         if self._unpacker:
-            seen = observed(self._unpacker, features, features_of(self._next_inputs))
-        outputs, actions, terminated = tensor(self._outputs), tensor(self._actions), tensor(self._terminated)
-        truncated = tensor(self._truncated) & ~terminated
+            seen = observed(
+                self._unpacker, features, Features.of(list(map(taken, self._next_inputs))).to(runner.device)
+            )
+        outputs, actions = tensor(self._outputs), tensor(self._actions)
         masks = tensor(self._masks) if runner.envs.timestep.masked else None
-        if self._acting_gave_values:
-            values = tensor(self._values)
-        else:  # a critic of its own, without a recurrent core, values all steps at once
-            values = model.value(features.map(lambda each: each.flatten(0, 1)), states[0]).view(truncated.shape)
         return Rollout(
             **seen,
-            state=states[0],
+            state=self._tensor(states[0]),
             first=tensor(self._first),
             masks=masks,
             actions=actions,
             outputs=outputs,
             log_probabilities=model.distribution.score(outputs, actions, masks)[0],
             rewards=self._tensor(runner.scaled(taken(self._rewards)).astype(np.float32)),
-            discounts=self._gamma * (~(terminated | truncated)).float(),
-            truncated=truncated,
-            values=values,
+            discounts=self._tensor(np.float32(self._gamma) * ~(terminated | truncated)),
+            truncated=self._tensor(truncated),
+            values=self._tensor(values),
             bootstrap_values=tensor(self._bootstrap),
         )
 

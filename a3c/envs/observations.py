@@ -90,9 +90,11 @@ class ObservationPart:
     def fault(self, batch: NDArray[Any]) -> tuple[int, str] | None:
         """The first row of `batch` that holds an impossible value, and what is wrong with it."""
         if not self._whole_numbers:
-            if float(np.maximum.reduce(np.abs(batch), None, initial=0)) < LARGEST:
+            if float(np.vdot(batch, batch)) < LARGEST:  # the quickest sum
                 return None
             wrong, rule = ~(np.abs(batch.astype(np.float64)) < LARGEST), "finite numbers"
+            if not wrong.any():
+                return None
         elif self.image or not (wrong := (batch < self._low) | (batch > self._high)).any():
             return None
         else:

@@ -94,6 +94,14 @@ class ActionDistribution:
             return logits[..., self._padded].masked_fill(~real, ILLEGAL).log_softmax(-1)
         return logits.unflatten(-1, (self.choices, self._widest)).log_softmax(-1)
 
+    def mean_log_probability(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
+        """A scalar: the mean over each choice's legal options, summed over the choices, and averaged over the rest."""
+        every = self.log_probabilities(outputs, mask)
+        if mask is not None or self._ragged:
+            legal = every > ILLEGAL / 2
+            every = (every * legal).sum(-1) / legal.sum(-1)
+        return every.mean() * self.choices
+
     def unpadded(self, by_choice: Tensor) -> Tensor:
         """[..., choices, widest] -> [..., options]."""
         return by_choice[..., torch.from_numpy(self._real)] if self._ragged else by_choice.flatten(-2)

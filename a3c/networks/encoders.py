@@ -1,5 +1,6 @@
 """Encoders: from inputs [N, ...] to features [N, width]."""
 
+import functools
 import math
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from a3c.networks.preprocessor import Features, Preprocessor
 
 Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
 _NARROW = 64
-_ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU}
+_ACTIVATIONS: dict[str, Any] = {"tanh": nn.Tanh, "relu": functools.partial(nn.ReLU, inplace=True)}
 
 
 def orthogonal(layer: Layer, gain: float = math.sqrt(2)) -> Layer:
@@ -61,10 +62,10 @@ class VectorEncoder(Encoder):
         self.recall = orthogonal(nn.Linear(traces, width, bias=False)) if traces else None
 
     def forward(self, inputs: Features) -> Tensor:
-        if self.recall is None:
+        if self.recall is None or inputs.traces is None:
             return self.layers(inputs.vector)
         first, *rest = self.layers
-        features = first(inputs.vector) + self.recall(inputs.traces)
+        features = first(inputs.vector).addmm_(inputs.traces, self.recall.weight.T)
         for layer in rest:
             features = layer(features)
         return features

@@ -203,13 +203,18 @@ def _recalling(encoder: VectorEncoder) -> Callable[[Array, Array], Array]:
 
 
 def _traces(traces: Traces) -> Callable[[Array, Array], Array]:
-    projection, constant, keep, write = map(_array, (traces.projection, traces.constant, traces.keep, traces.write))
+    """Each of its maps over the slots becomes one matrix over the flat state."""
+    projection, constant, (later, first) = map(_array, (traces.projection, traces.constant, traces.write))
+    identity = np.eye(len(constant), dtype=np.float32)
+    keep, write, write_first = (np.kron(each.T, identity) for each in (_array(traces.keep), later, first - later))
 
     def step(vector: Array, state: Array) -> Array:
-        slots = state.reshape(len(state), len(keep), -1)
-        after = write.take(slots[:, 0, -1] == 0, 0) * (vector.dot(projection) + constant)[:, None]
-        after += keep @ slots
-        return after.reshape(state.shape)
+        seen = vector.dot(projection) + constant
+        after = state.dot(keep)
+        after += seen.dot(write)
+        if np.count_nonzero(begun := state[:, len(constant) - 1]) < len(state):
+            after += (seen * (begun == 0)[:, None]).dot(write_first)
+        return after
 
     return step
 

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from a3c.agents.recipe.addition import Addition
 from a3c.data.rollout import Rollout
-from a3c.networks.distributions import ILLEGAL
 
 
 class Barrier(Addition):
@@ -17,9 +16,5 @@ class Barrier(Addition):
     def penalized(self, loss: Tensor, outputs: Tensor, rollout: Rollout) -> Tensor:
         if not self.model.distribution.choices:
             return loss
-        log_probabilities = self.model.distribution.log_probabilities(outputs, rollout.masks)
-        legal = log_probabilities > ILLEGAL / 2
-        barrier = -((log_probabilities * legal).sum(-1) / legal.sum(-1)).sum(-1).mean()
-        return (
-            loss + self.config.barrier_coefficient * self.context.monitor.schedule(self.config.entropy_floor) * barrier
-        )
+        weight = self.config.barrier_coefficient * self.context.monitor.schedule(self.config.entropy_floor)
+        return loss - weight * self.model.distribution.mean_log_probability(outputs, rollout.masks)
