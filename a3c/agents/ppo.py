@@ -21,6 +21,9 @@ class PPOLoop(A3CLoop):
             self.store.pull(self.model)  # which now hold this worker's last update, and those of the others
             super().learn(minibatch)
 
+    def kl_is_due(self) -> bool:
+        return bool(self.config.target_kl) and super().kl_is_due()  # for the logs, the loss has an estimate of its own
+
     def minibatches(self, rollout: Rollout) -> Iterator[Rollout]:
         """`epochs` passes over the rollout, each in a new random order."""
         if self.config.minibatches == 1:
