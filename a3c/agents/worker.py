@@ -33,7 +33,10 @@ class Worker:
     _recipe: Recipe
 
     def choose(self, outputs: Tensor) -> Tensor:
-        """Actions [B, width], from logits, then means, then log standard deviations, [B, ...]."""
+        """Actions [B, width], from logits, then means, then log standard deviations, [B, ...].
+
+        Unless a subclass overrides this, the loop draws the same actions without making tensors.
+        """
         return torch.from_numpy(self.__sample(outputs.numpy(force=True))).to(outputs.device)
 
     def prepare(self, rollout: Rollout) -> Rollout:
