@@ -1,6 +1,7 @@
 """What A3C and PPO are built from: the model, the collector, the user's worker and the recipe. The loop is a3c.py."""
 
 import functools
+import types
 from typing import Any, ClassVar, TypeVar
 
 import torch
@@ -33,7 +34,7 @@ class OnPolicyLoop:
         worker = (custom or agent.worker)._build(self.config, model, self.recipe, sample, self.monitor.schedule)
         self.worker: Worker | CheckedWorker = CheckedWorker(worker, lambda: runner.timestep) if custom else worker
         self.choose: Choose = sample  # as `Worker.choose` does, but without making tensors
-        if type(worker).choose is not Worker.choose:
+        if worker.choose != types.MethodType(Worker.choose, worker):
             self.choose = lambda outputs: self.worker.choose(torch.tensor(outputs, device=runner.device)).numpy(
                 force=True
             )

@@ -203,7 +203,7 @@ def _recalling(encoder: VectorEncoder) -> Callable[[Array, Array], Array]:
 
 
 def _traces(traces: Traces) -> Callable[[Array, Array], Array]:
-    """Each of its maps over the slots becomes one matrix over the flat state."""
+    """`keep` and `write`, which are constants over the slots, become matrices over the flat state."""
     projection, constant, (later, first) = map(_array, (traces.projection, traces.constant, traces.write))
     identity = np.eye(len(constant), dtype=np.float32)
     keep, write, write_first = (np.kron(each.T, identity) for each in (_array(traces.keep), later, first - later))

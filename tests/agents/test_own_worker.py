@@ -20,8 +20,14 @@ def worker_with(base=a3c.A3CWorker, **methods):
 @both
 def test_a_subclass_that_changes_nothing_trains_as_the_built_in_worker(algorithm, base):
     env = lambda: gym.wrappers.TimeLimit(MaskedChoice(), 7)  # noqa: E731
-    plain, own = (train_inline(env, algorithm, steps=1100, worker=each).run_dir for each in (None, worker_with(base)))
-    torch.testing.assert_close(checkpoint(own)["weights"], checkpoint(plain)["weights"], rtol=0, atol=0)
+    workers = None, worker_with(base), worker_with(base, choose=lambda self, outputs: base.choose(self, outputs))
+    plain, *own = (checkpoint(train_inline(env, algorithm, steps=1100, worker=each).run_dir) for each in workers)
+    torch.testing.assert_close([each["weights"] for each in own], [plain["weights"]] * 2, rtol=0, atol=0)
+
+
+def test_a_choose_that_the_worker_sets_on_itself_is_used():
+    own = worker_with(__init__=lambda self: setattr(self, "choose", lambda outputs: torch.ones(len(outputs))))
+    assert set(column(train_inline(Clock, worker=own, steps=200).run_dir, "return")) == {10}
 
 
 @both
