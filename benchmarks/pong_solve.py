@@ -19,7 +19,7 @@ _A3C_MEDIAN_STEPS, _A3C_WORST_STEPS = 270_000, 600_000
 
 def main(
     algorithm: str = "a3c",
-    seeds: tuple[int, ...] = tuple(range(821, 829)),
+    seeds: tuple[int, ...] = tuple(range(3601, 3606)),
     workers: int | None = None,
     sticky: bool = False,
     command: str | None = None,
