@@ -4,7 +4,9 @@ import functools
 import types
 from typing import Any, ClassVar, TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from a3c.agents.base import Agent, Context
 from a3c.agents.recipe import Recipe
@@ -33,11 +35,12 @@ class OnPolicyLoop:
         custom, sample = agent.custom_worker, functools.partial(runner.choose, model.distribution)
         worker = (custom or agent.worker)._build(self.config, model, self.recipe, sample, self.monitor.schedule)
         self.worker: Worker | CheckedWorker = CheckedWorker(worker, lambda: runner.timestep) if custom else worker
-        self.choose: Choose = sample  # as `Worker.choose` does, but without making tensors
-        if worker.choose != types.MethodType(Worker.choose, worker):
-            self.choose = lambda outputs: self.worker.choose(torch.tensor(outputs, device=runner.device)).numpy(
-                force=True
-            )
+
+        def choose_with_tensors(outputs: NDArray[np.float32]) -> NDArray[np.float32]:
+            return self.worker.choose(torch.tensor(outputs, device=runner.device)).numpy(force=True)
+
+        overridden = worker.choose != types.MethodType(Worker.choose, worker)
+        self.choose: Choose = choose_with_tensors if overridden else sample
         unpacker = Unpacker(runner.preprocessor, agent.spec.interface.observation) if custom else None
         length, gamma = self.config.rollout_length, self.config.gamma
         self.collector = Collector(runner, model, length, gamma, unpacker, agent.learns_at_acting_weights)

@@ -164,9 +164,8 @@ class Collector:
         features = Features.of(inputs).to(runner.device)._replace(traces=traces, maps=maps)
         seen: dict[str, Any] = {"_features": features}
         if self._unpacker:
-            seen = observed(
-                self._unpacker, features, Features.of(list(map(taken, self._next_inputs))).to(runner.device)
-            )
+            following = Features.of(list(map(taken, self._next_inputs))).to(runner.device)
+            seen = observed(self._unpacker, features, following)
         outputs, actions = tensor(self._outputs), tensor(self._actions)
         masks = tensor(self._masks) if runner.envs.timestep.masked else None
         return Rollout(
