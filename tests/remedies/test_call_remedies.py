@@ -4,6 +4,7 @@ import importlib.util
 import types
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -101,6 +102,12 @@ def test_a_video_needs_a_picture_and_no_display(monkeypatch):
 
     policy = train_inline(Clock, steps=8).policy
     follow(r"return a \[height, width, 3\] array", lambda env: a3c.play(policy, env, video="a.gif"), Clock, Drawn)
+
+    class Lacking(Clock):
+        def render(self):
+            raise gym.error.DependencyNotInstalled("pip install brushes")
+
+    follow("pip install brushes", lambda env: a3c.play(policy, env, video="b.gif"), Lacking, Drawn)
     monkeypatch.delenv("SDL_VIDEODRIVER", raising=False)
     monkeypatch.setattr("pygame.display.get_driver", lambda: "offscreen")
     follow("Write a video instead, such as game.gif", lambda to: a3c.play(policy, Drawn, video=to), None, "game.gif")

@@ -5,8 +5,10 @@ import errno
 import io
 import json
 import os
+import pickle
 import shutil
 import sys
+import types
 from pathlib import Path
 
 import gymnasium as gym
@@ -14,7 +16,7 @@ import pytest
 import torch
 from fakes import Clock, Dial
 from own_code import Net
-from support import ROOT, checkpoint, follow, read_json, train_inline, trains
+from support import QUICK, ROOT, checkpoint, follow, read_json, train_inline, trains
 
 import a3c
 from a3c.cli import main
@@ -202,3 +204,19 @@ def test_a_newer_format_opens_in_the_release_that_knows_it(module, opening, monk
         opening("run")
 
     follow("Upgrade a3c", knowing, FORMAT - 1, FORMAT)
+
+
+def test_a_trial_starts_once_its_node_sees_the_sweeps_folder():
+    pytest.importorskip("ray")
+    from a3c.cli.tune import MARKER, Trainable
+
+    Path("mounted").mkdir()
+    Path("mounted", MARKER).touch()
+
+    def started(folder):
+        job = {"env": Dial, "steps": 8, "backend": "inline", "run_dir": f"{folder}/trial", **QUICK}
+        trial = Trainable.__new__(Trainable)
+        trial.setup({"trial": 0}, types.SimpleNamespace(unpack=id), [pickle.dumps(job)])
+        assert trial._start().wait().steps == 8
+
+    follow("where every node has it mounted", started, "elsewhere", "mounted")
