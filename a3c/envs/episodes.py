@@ -124,7 +124,8 @@ def play(
     going, capped, playing = list[int](), 0, True
     while playing:
         if not going:  # each env plays one whole episode, so that short ones do not crowd out long ones
-            first, steps, memory[:] = len(played), 0, 0
+            first, steps = len(played), 0
+            memory[:] = 0
             going = list(range(min(episodes - first, 1 if kind == "agents" else batch.count)))
             batch.begin(seed + first)
             observer.saw(handles[0].observation(batch.ready()[0]))
@@ -143,8 +144,9 @@ def play(
         if ended and going and kind != "single":
             memory[ended] = 0
             batch.reset(ended)
-    returns, lengths, infos = map(list, zip(*map(played.get, sorted(played)), strict=True))
-    return Evaluation(returns, lengths, capped, {key: [info.get(key) for info in infos] for key in info_keys})
+    returns, lengths, infos = zip(*(played[number] for number in sorted(played)), strict=True)
+    tracked = {key: [info.get(key) for info in infos] for key in info_keys}
+    return Evaluation(list(returns), list(lengths), capped, tracked)
 
 
 def _act(player: Player, batch: Batch, rows: NDArray[np.intp], memory: Any, random: np.random.Generator | None) -> None:

@@ -41,10 +41,14 @@ class ThreadedBatch(EnvBatch):
 
     def close(self) -> None:
         for inbox in self._inboxes:
-            inbox.put((lambda row: self.handles[row].env.close(), self._done))  # it may never have been built
+            inbox.put((self._close, self._done))
             inbox.put(None)
         for thread in self._threads:
             thread.join()
+
+    def _close(self, row: int) -> None:
+        if row in self.handles:  # building it may have failed
+            self.handles[row].env.close()
 
     def _each(self, work: Callable[[int], None], envs: Sequence[int]) -> None:
         """It has a queue of its own, since other rows may end a step meanwhile."""

@@ -62,8 +62,9 @@ class VectorEncoder(Encoder):
         self.recall = orthogonal(nn.Linear(traces, width, bias=False)) if traces else None
 
     def forward(self, inputs: Features) -> Tensor:
-        if self.recall is None or inputs.traces is None:
+        if self.recall is None:
             return self.layers(inputs.vector)
+        assert inputs.traces is not None
         first, *rest = self.layers
         features = first(inputs.vector).addmm_(inputs.traces, self.recall.weight.T)
         for layer in rest:
@@ -83,7 +84,8 @@ class ConvolutionStack(nn.Module):
             modules += [orthogonal(nn.Conv2d(depth, channels, kernel, stride, (rows, columns))), nn.ReLU(True)]
             height = (height + 2 * rows - kernel) // stride + 1
             width = (width + 2 * columns - kernel) // stride + 1
-            self.shapes.append((height, width, depth := channels))
+            depth = channels
+            self.shapes.append((height, width, depth))
         self.convolutions, self.layers = nn.Sequential(*modules), modules[::2]
         for layer in self.layers:
             layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
@@ -93,9 +95,11 @@ class ConvolutionStack(nn.Module):
     def forward(self, image: Tensor, known: tuple[Tensor, ...] = ()) -> Tensor:
         """`known` holds the layers' results, if acting has left them."""
         maps = image.permute(0, 3, 1, 2)
-        for layer, result in zip(self.layers, known, strict=False):
-            maps = _KnownConvolution.apply(maps, layer.weight, layer.bias, layer, result.permute(0, 3, 1, 2))
-        maps = maps if known else self.convolutions(maps)
+        if known:
+            for layer, result in zip(self.layers, known, strict=True):
+                maps = _KnownConvolution.apply(maps, layer.weight, layer.bias, layer, result.permute(0, 3, 1, 2))
+        else:
+            maps = self.convolutions(maps)
         return self.norm(self.linear(maps.permute(0, 2, 3, 1).flatten(1)))
 
 

@@ -4,7 +4,6 @@ Times are `time.monotonic()`, which all processes of a machine share.
 """
 
 import traceback
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -31,17 +30,21 @@ class Episode(NamedTuple):
 class MetricSums:
     """Sums and counts, so that any number of reports merge into one."""
 
-    sums: Counter[str] = field(default_factory=Counter)
-    counts: Counter[str] = field(default_factory=Counter)
-    seconds: Counter[str] = field(default_factory=Counter)  # by activity; and "cpu", "sampling" and "held_back"
+    sums: dict[str, float] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)  # by activity; and "cpu", "sampling" and "held_back"
 
     def add(self, values: dict[str, float]) -> None:
-        self.sums.update(values)
-        self.counts.update(values.keys())
+        for name, value in values.items():
+            self.sums[name] = self.sums.get(name, 0.0) + value
+            self.counts[name] = self.counts.get(name, 0) + 1
 
     def merge(self, other: "MetricSums") -> None:
-        for name, counter in vars(self).items():
-            counter.update(getattr(other, name))
+        for name, total in other.sums.items():
+            self.sums[name] = self.sums.get(name, 0.0) + total
+            self.counts[name] = self.counts.get(name, 0) + other.counts[name]
+        for name, total in other.seconds.items():
+            self.seconds[name] = self.seconds.get(name, 0.0) + total
 
 
 class Ready(NamedTuple):

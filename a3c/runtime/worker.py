@@ -114,9 +114,9 @@ class Reporter:
 
     def flush(self) -> None:
         spent: dict[str, float] = {activity: self._spent[activity] for activity in ACTIVITIES}
-        self._metrics.seconds.update({**spent, "cpu": time.process_time() - self._cpu})
+        self._metrics.seconds = {**spent, "cpu": time.process_time() - self._cpu}
         if self._slot < self._run.workers:
-            self._metrics.seconds.update({"sampling": sum(spent.values()), "held_back": spent["waiting"]})
+            self._metrics.seconds |= {"sampling": sum(spent.values()), "held_back": spent["waiting"]}
         self._outbox.send(self._metrics)
         self._metrics = MetricSums()
         self.start_clock()

@@ -52,13 +52,13 @@ def test_the_numpy_step_equals_the_modules(observation, action, network, count):
         for name, parameter in model.named_parameters():
             if moved:
                 parameter.data = parameter.data.clone()
-            if parameter.requires_grad:
+            if name not in ("traces.keep", "traces.write"):  # the constants of which the twin keeps a copy
                 parameter.data += torch.randn_like(parameter) * (5 if "log_std" in name else 0.1)
         found, expected = [(*way.act(inputs, state), way.value(inputs, state)) for way in ways]
         torch.testing.assert_close(found, expected, atol=2e-4, rtol=1e-3)
 
 
-@pytest.mark.parametrize(("core", "shape"), [("lstm", (40, 40, 1)), (None, (27, 34, 3))])
+@pytest.mark.parametrize(("core", "shape"), [("lstm", (40, 40, 1)), ("gru", (40, 40, 1)), (None, (27, 34, 3))])
 def test_the_maps_that_acting_left_give_the_gradient_of_a_whole_forward_pass(core, shape):
     seen = Dict(image=Box(0, 255, shape, np.uint8), level=Discrete(3))
     network = a3c.Network(core=core, hidden_size=16)
