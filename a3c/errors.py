@@ -1,8 +1,11 @@
 """The errors that a3c raises on purpose, and the advice that goes in them."""
 
+import contextlib
 import difflib
 import importlib.util
-from collections.abc import Iterable
+import logging
+import warnings
+from collections.abc import Iterable, Iterator
 
 
 class Error(Exception):
@@ -47,3 +50,13 @@ def require_extra(feature: str) -> None:
             f'{feature} needs the {extra} extra. Run pip install -e ".[{extra}]" in a3c\'s checkout, '
             f"or pip install {packages}"
         )
+
+
+@contextlib.contextmanager
+def hushed(logger: str, message: str = "") -> Iterator[None]:
+    """Silences a library's `logger`, and the warnings that start with `message`."""
+    with warnings.catch_warnings(), contextlib.ExitStack() as undo:
+        warnings.filterwarnings("ignore", message)
+        undo.callback((log := logging.getLogger(logger)).setLevel, log.level)
+        log.setLevel(logging.CRITICAL)
+        yield

@@ -3,13 +3,9 @@
 It repeats in torch what `Preprocessor` and `ActionCodec` do in NumPy; the export tests hold the two together.
 """
 
-import contextlib
 import json
-import logging
 import math
 import os
-import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +17,7 @@ import a3c
 from a3c.config.run import CODE
 from a3c.envs.observations import mask_parts
 from a3c.envs.spaces import Leaf
-from a3c.errors import ConfigError, require_extra
+from a3c.errors import ConfigError, hushed, require_extra
 from a3c.files import output_path, replacing
 from a3c.networks.preprocessor import IMAGE_CLIP, VECTOR_CLIP, Features, Preprocessor
 from a3c.networks.spec import Model, ModelSpec
@@ -179,7 +175,8 @@ def write_onnx(policy: Policy, path: Path, greedy: bool | None = None) -> list[s
     spec = policy._spec
     graph = PolicyGraph(spec, policy._preprocessor, policy._model, policy._is_greedy(greedy)).eval()
     examples = tuple(graph.examples.values())
-    with torch.no_grad(), torch.random.fork_rng(devices=[]), _hushed():
+    # The exporter warns of its own internals, such as torchvision's absence.
+    with torch.no_grad(), torch.random.fork_rng(devices=[]), hushed("torch.onnx"), hushed("onnxscript"):
         try:
             program = torch.onnx.export(
                 graph,
@@ -213,15 +210,3 @@ def write_onnx(policy: Policy, path: Path, greedy: bool | None = None) -> list[s
         for side, tensors in (("input ", graph.examples), ("output", results))
         for name, tensor in tensors.items()
     ]
-
-
-@contextlib.contextmanager
-def _hushed() -> Iterator[None]:
-    """The exporter warns of its own internals, such as torchvision's absence."""
-    level = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(level)

@@ -7,7 +7,7 @@ import statistics
 import sys
 import time
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
@@ -18,7 +18,6 @@ import a3c
 from a3c.agents.recipe.newest_weights import NewestWeights
 from a3c.backends.child import keep_freed_memory
 from a3c.data.collector import Collector
-from a3c.envs.batch import EnvBatch
 from a3c.envs.episodes import play
 from a3c.envs.source import EnvSource
 from a3c.networks.actor_critic import Core
@@ -65,16 +64,6 @@ def _patched(target: str, replacement: Any) -> Callable[[], Any]:
     return functools.partial(patch, f"a3c.{target}", replacement)
 
 
-_NO_GROUPS = _patched("envs.opening.AtariBatch", EnvBatch)
-_NO_MAPS = _patched("agents.a3c.A3CAgent.learns_at_acting_weights", False)
-
-
-@contextlib.contextmanager
-def _neither() -> Iterator[None]:
-    with _NO_GROUPS(), _NO_MAPS():
-        yield
-
-
 _SAC = a3c.SAC(learners=1, updates_per_step=10_000)
 CASES = {
     "acting in NumPy": Case(_POLE, "a3c", _patched("data.collector.for_acting", TorchPolicy)),
@@ -86,9 +75,6 @@ CASES = {
     "the LSTM's sequence kernel": Case(
         tasks.pendulum, a3c.A3C(plain=True), _patched("networks.actor_critic.Core.unroll", _cell_by_cell)
     ),
-    "Atari frames in groups": Case(_PONG, "a3c", _NO_GROUPS),
-    "feature maps from acting": Case(_PONG, "a3c", _NO_MAPS),
-    "those two together": Case(_PONG, "a3c", _neither),
     "SAC's gradients in NumPy": Case(
         tasks.half_cheetah, _SAC, _patched("networks.numpy_actor_q.has_numpy_twin", lambda model: False)
     ),

@@ -60,7 +60,7 @@ def test_a_trainer_does_not_block_and_its_snapshots_are_frozen():
         wait_until(lambda: trainer.progress().updates > 20)
         assert early.value([0, 1]) == value != trainer.snapshot().value([0, 1])
         assert re.search(
-            r"[\d,]+ steps \| [\d,]+/s \| return \S+ \| at most \S+ left", progress_line(trainer.progress())
+            r"[\d,]+ steps \| [\d,]+/s \| return \S+ \| at most \S+ left", progress_line(trainer.progress(), 0)
         )
         trainer.stop()
         assert trainer.wait().stop_reason == "stopped"

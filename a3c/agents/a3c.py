@@ -111,7 +111,3 @@ def generalized_advantages(
 class A3CAgent(OnPolicyAgent[A3C]):
     loop, worker = A3CLoop, A3CWorker
     metrics = ("policy_loss", "value_loss", "entropy")
-
-    @property
-    def learns_at_acting_weights(self) -> bool:
-        return not self.config.pull_before_learning

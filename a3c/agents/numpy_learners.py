@@ -22,8 +22,8 @@ class _NumpyLearner(Learner[Config]):
     def __init__(self, agent: OffPolicyAgent[Config], context: Context, model: ActorQ) -> None:
         super().__init__(agent, context, model)
         self.store.pull(model)
-        self._actor, self._critics = MLP.of_actor(model.actor), MLP.of_critics(model.critic)
-        self._target_critics = MLP.of_critics(model.target_critic)
+        self._actor, self._critics = MLP.of_actor(model.actor), MLP(model.critic.layers, model.critic.relu)
+        self._target_critics = MLP(model.target_critic.layers, model.critic.relu)
 
     def _fit_critics(self, batch: Minibatch, next_values: Array) -> float:
         targets = batch.rewards.numpy() + batch.discounts.numpy() * next_values

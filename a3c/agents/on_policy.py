@@ -42,8 +42,7 @@ class OnPolicyLoop:
         overridden = worker.choose != types.MethodType(Worker.choose, worker)
         self.choose: Choose = choose_with_tensors if overridden else sample
         unpacker = Unpacker(runner.preprocessor, agent.spec.interface.observation) if custom else None
-        length, gamma = self.config.rollout_length, self.config.gamma
-        self.collector = Collector(runner, model, length, gamma, unpacker, agent.learns_at_acting_weights)
+        self.collector = Collector(runner, model, self.config.rollout_length, self.config.gamma, unpacker)
         self.scheduled_rates = functools.partial(context.learning_rates, self.config)
         self.acted_at = 0  # the version of the weights that played the present rollout
         self.kl: float | None = None  # as last measured
@@ -61,8 +60,7 @@ class OnPolicyLoop:
         """KL(the policy that played `rollout`, the shared policy now). Its first few steps are enough to tell."""
         self.store.pull(self.model)
         self._measured_at, steps = self.store.version, slice(-(-_KL_STATES // len(rollout.state)))
-        inputs = rollout._features._replace(maps=()).at(steps)  # the maps are of the older weights
-        outputs = self.model.unroll(inputs, rollout.state, rollout.first[steps])[0]
+        outputs = self.model.unroll(rollout._features.at(steps), rollout.state, rollout.first[steps])[0]
         masks = None if rollout.masks is None else rollout.masks[steps]
         return self.model.distribution.divergence(rollout.outputs[steps], outputs, masks).mean().item()
 
@@ -74,11 +72,6 @@ class OnPolicyAgent(Agent[Config]):
     def __init__(self, spec: ModelSpec, worker: Any = None) -> None:
         super().__init__(spec, worker)
         self.rollout_length = self.config.rollout_length
-
-    @property
-    def learns_at_acting_weights(self) -> bool:
-        """Whether the loss may reuse what acting has computed."""
-        return False
 
     def model(self) -> OnPolicyModel:
         spec = self.spec

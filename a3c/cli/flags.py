@@ -14,6 +14,15 @@ from a3c.errors import ConfigError
 
 Flag = tuple[str, Any, Any]  # as `dataclasses.make_dataclass` takes a field
 _UNSET = "\0"  # no argument can hold it; None would be mistaken for the word
+_METAVARS = {
+    bool: "true|false",
+    int: "N",
+    float: "X",
+    str: "TEXT",
+    Any: "ENV",
+    tuple: "TEXT ...",
+    dict: "NAME=VALUE ...",
+}
 
 
 def argument(name: str, meaning: str, several: bool = False, optional: bool = False) -> Flag:
@@ -94,17 +103,8 @@ def _value(given: Any, hint: Any) -> Any:
 
 
 def _metavar(hint: Any) -> str:
-    names = {
-        bool: "true|false",
-        int: "N",
-        float: "X",
-        str: "TEXT",
-        Any: "ENV",
-        tuple: "TEXT ...",
-        dict: "NAME=VALUE ...",
-    }
     words: list[str] = []
     for member in options_of(hint):
         kind = typing.get_origin(member) or member
-        words += typing.get_args(member) if kind is Literal else [names[kind]] if kind in names else []
+        words += typing.get_args(member) if kind is Literal else [_METAVARS[kind]] if kind in _METAVARS else []
     return "|".join(words)

@@ -1,13 +1,11 @@
 """Running a sweep's trials on Ray Tune. Each is an ordinary run inside one of Ray's workers."""
 
 import contextlib
-import logging
 import math
 import pickle
 import shutil
 import time
 import traceback
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -20,7 +18,7 @@ import a3c
 from a3c.backends.ray.connection import environment
 from a3c.backends.ray.user_files import UserFiles
 from a3c.config.run import LIMITS
-from a3c.errors import ConfigError
+from a3c.errors import ConfigError, hushed
 from a3c.storage.run_folder import RunFolder
 
 MARKER = "sweep.json"
@@ -100,11 +98,9 @@ def run_trials(
 
     halving = ASHAScheduler("percent", "return", "max", max_t=100, grace_period=25, reduction_factor=2)
     trainable = tune.with_parameters(Trainable, user_files=user_files, jobs=[pickle.dumps(job) for job in jobs])
-    storage, log = folder / ".tune", logging.getLogger("ray.tune")
-    level = log.level
-    log.setLevel(logging.CRITICAL)  # it would print each failure's traceback
+    storage = folder / ".tune"
     try:
-        with environment(_QUIET), warnings.catch_warnings(action="ignore"):
+        with environment(_QUIET), hushed("ray.tune"):  # it would print each failure's traceback
             tune.Tuner(
                 tune.with_resources(trainable, resources),
                 param_space={"trial": tune.grid_search(list(range(len(jobs))))},
@@ -117,5 +113,4 @@ def run_trials(
                 ),
             ).fit()
     finally:
-        log.setLevel(level)
         shutil.rmtree(storage, ignore_errors=True)

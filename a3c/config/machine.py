@@ -19,11 +19,11 @@ def usable_cores() -> int:
 def free_memory() -> int:
     free = psutil.virtual_memory().available
     for group in _memory_groups():
-        for limit in _numbers(group / "memory.max") or _numbers(group / "memory.limit_in_bytes"):
+        if (limit := (_text(group / "memory.max") or _text(group / "memory.limit_in_bytes")).strip()).isdigit():
             # The group's own usage figure includes file caches, which the kernel would give back.
             counts = dict(line.split() for line in _text(group / "memory.stat").splitlines())
             used = sum(int(counts.get(key, 0)) for key in ("anon", "shmem", "total_rss", "total_shmem"))
-            free = min(free, limit - used)
+            free = min(free, int(limit) - used)
     return free
 
 
@@ -68,8 +68,3 @@ def _text(path: Path) -> str:
         return path.read_text()
     except OSError:
         return ""
-
-
-def _numbers(path: Path) -> list[int]:
-    """Words that mean "no limit" (`max`, -1) are left out."""
-    return [int(word) for word in _text(path).split() if word.isdigit()]

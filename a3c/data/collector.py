@@ -11,7 +11,7 @@ from torch import Tensor
 from a3c.data.rollout import Rollout, observed
 from a3c.data.runner import EnvRunner
 from a3c.networks.custom import Unpacker
-from a3c.networks.numpy_policy import NumpyPolicy, for_acting
+from a3c.networks.numpy_policy import for_acting
 from a3c.networks.preprocessor import Features
 from a3c.networks.spec import OnPolicyModel
 
@@ -76,9 +76,9 @@ class Collector:
     """Its buffers serve one rollout after another. A user's worker gets copies, and the nested observations too."""
 
     def __init__(
-        self, runner: EnvRunner, model: OnPolicyModel, length: int, gamma: float, unpacker: Unpacker | None, maps: bool
+        self, runner: EnvRunner, model: OnPolicyModel, length: int, gamma: float, unpacker: Unpacker | None
     ) -> None:
-        """`unpacker` is given for a user's worker; `maps`, if the loss is taken at the weights that acted."""
+        """`unpacker` is given for a user's worker."""
         self._runner, self._model, self._gamma, self._unpacker = runner, model, gamma, unpacker
         self._acting, codec, count = for_acting(model), runner.preprocessor.actions, runner.envs.count
         self._layout = _InStep(length, count) if runner.envs.lockstep else _OwnPace(length, count)
@@ -87,9 +87,6 @@ class Collector:
         self._states = np.zeros((*shape, model.state_size), np.float32)  # and before each step
         self._inputs = runner.preprocessor.zeros(*shape)
         self._next_inputs = runner.preprocessor.zeros(*shape) if unpacker else []
-        self._maps: list[NDArray[Any]] = []
-        if maps and runner.envs.lockstep and not unpacker and isinstance(self._acting, NumpyPolicy):
-            self._maps = self._acting.empty_maps(*shape)
         self._first, self._terminated, self._truncated = np.zeros((3, *shape), bool)
         self._values, self._bootstrap = np.zeros((2, *shape), np.float32)
         self._rewards, self._acting_gave_values = np.zeros(shape), False
@@ -116,7 +113,6 @@ class Collector:
         runner, at = self._runner, self._layout.place(envs)
         inputs, state = runner.preprocessor(runner.timestep), self._state[envs]
         _write(self._inputs, at, inputs)
-        inputs += [buffer[at] for buffer in self._maps]
         self._states[at], self._first[at] = state, runner.timestep.first
         outputs, values, self._state[envs] = self._acting.act(inputs, state)
         if values is not None:
@@ -160,8 +156,7 @@ class Collector:
         if not self._acting_gave_values:  # a critic of its own, without a recurrent core, values all steps at once
             *steps, memory = (each.reshape(values.size, *each.shape[2:]) for each in (*inputs, states))
             values = self._acting.value(steps, memory).reshape(values.shape)
-        traces, maps = self._tensor(states) if model.traces else None, tuple(map(tensor, self._maps))
-        features = Features.of(inputs).to(runner.device)._replace(traces=traces, maps=maps)
+        features = Features.of(inputs).to(runner.device)._replace(traces=self._tensor(states) if model.traces else None)
         seen: dict[str, Any] = {"_features": features}
         if self._unpacker:
             following = Features.of(list(map(taken, self._next_inputs))).to(runner.device)

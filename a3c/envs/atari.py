@@ -109,14 +109,13 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
         every = self.options["full_action_space"]
         self._actions = self.ale.getLegalActionSet() if every else self.ale.getMinimalActionSet()
         height, width = self.ale.getScreenDims()
-        self._screens_shape = (2, height, width)
+        self._screens = np.empty((2, height, width), np.uint8)
         top, bottom = self.options["rows"] or (0, height)
         shrink = self.options["shrink"]
         if not 0 <= top <= bottom - shrink <= height - shrink:
             raise ConfigError(f"rows must be a first and an end row within 0 to {height}, not {top}, {bottom}.")
         self._kept_rows = slice(top + (bottom - top) % shrink, bottom)
         rows = (bottom - top) // shrink
-        self._halves = [(width // shrink << left, rows << left) for left in reversed(range(_HALVINGS[shrink]))]
         self._lives = 0
         self._unserved: int | None = 0  # steps without FIRE; None once this life has earned a reward
         self.time_limit = -(-(self.options["max_num_frames_per_episode"] or 0) // FRAME_SKIP) or None
@@ -136,15 +135,21 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
             if self.ale.game_over():
                 self.ale.reset_game()
         self._lives, self._unserved = self.ale.lives(), 0
-        screens = np.empty((1, *self._screens_shape), np.uint8)
-        screens[:] = self.ale.getScreen()
-        return self._pictures(screens)[0], {"lives": self._lives}
+        self._screens[:] = self.ale.getScreen()
+        return self._picture(), {"lives": self._lives}
 
     def step(self, action: int) -> tuple[NDArray[np.uint8], float, bool, bool, dict[str, Any]]:
-        """In training, `AtariBatch` steps several games in place of this: keep the two equal."""
-        screens = np.empty((1, *self._screens_shape), np.uint8)
-        outcome = self._emulate(action, *screens[0])
-        return self._pictures(screens)[0], *outcome
+        ale, code = self.ale, self._actions[self._served(action) if self._lives else action]
+        reward = ale.act(code) + ale.act(code) + ale.act(code)
+        ale.getScreen(self._screens[0])
+        reward += ale.act(code)
+        ale.getScreen(self._screens[1])
+        lives, before = ale.lives(), self._lives
+        self._lives = lives
+        if reward or lives < before:
+            self._unserved = 0 if lives < before else None
+        info = {"lives": lives, "life_lost": lives < before}
+        return self._picture(), float(reward), ale.game_over(with_truncation=False), ale.game_truncated(), info
 
     def _served(self, action: int) -> int:
         """FIRE, in place of a policy's action, once a life has gone on for long with neither that nor a reward.
@@ -159,40 +164,24 @@ class AtariEnv(gym.Env[NDArray[np.uint8], int]):
         self._unserved = 0
         return self._actions.index(ale_py.Action.FIRE)
 
-    def _emulate(self, action: int, third: Screen, fourth: Screen) -> tuple[float, bool, bool, dict[str, Any]]:
-        """A step but for its observation, in place of which the last two frames are written out."""
-        ale, code = self.ale, self._actions[self._served(action) if self._lives else action]
-        reward = ale.act(code) + ale.act(code) + ale.act(code)
-        ale.getScreen(third)
-        reward += ale.act(code)
-        ale.getScreen(fourth)
-        lives, before = ale.lives(), self._lives
-        self._lives = lives
-        if reward or lives < before:
-            self._unserved = 0 if lives < before else None
-        info = {"lives": lives, "life_lost": lives < before}
-        over, cut = ale.game_over(with_truncation=False), ale.game_truncated()
-        return float(reward), over, cut, info
-
     def render(self) -> Any:
         return self.ale.getScreenRGB() if self.render_mode else None
 
     def close(self) -> None:
         vars(self).pop("ale", None)  # ale-py complains at length about an emulator that is still alive at exit
 
-    def _pictures(self, screens: NDArray[np.uint8]) -> NDArray[Any]:
-        """Pairs of frames [N, 2, height, width] -> observations [N, ...]. It overwrites `screens`."""
-        count, kept = len(screens), screens[:, :, self._kept_rows]
+    def _picture(self) -> NDArray[Any]:
+        """The observation, from the last two frames. It overwrites those."""
+        kept = self._screens[:, self._kept_rows]
         # The console codes a pixel as four bits of hue, then four of luminance. Swapped, they are a shade of grey
         # that differs for every colour, at a fifth of the cost of ALE's lookup.
         hues = kept >> 4
         kept *= 16  # NumPy multiplies bytes several times faster than it shifts them left
         kept |= hues
-        del hues  # its memory, still in the cache, serves the next array
-        stacked = np.maximum(kept[:, 0], kept[:, 1]).reshape(-1, kept.shape[-1])  # some sprites flicker
-        for width, height in self._halves:  # OpenCV halves twice in less than half the time that it takes to quarter
-            stacked = cv2.resize(stacked, (width, count * height), interpolation=cv2.INTER_AREA)
-        return stacked.reshape(count, -1, stacked.shape[1], 1)
+        picture = np.maximum(kept[0], kept[1], out=hues[0])  # some sprites flicker
+        for _ in range(_HALVINGS[self.options["shrink"]]):  # OpenCV halves twice sooner than it quarters once
+            picture = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        return picture[..., None]
 
     def _load(self, seed: int | None) -> None:
         ale, options = self.ale, self.options

@@ -12,8 +12,6 @@ from a3c.envs.handle import EnvHandle, tracked
 from a3c.envs.observations import TimeStep
 from a3c.errors import EnvError
 
-_ATARI_GROUP = 4  # envs; the frames of more would not stay in the cache
-
 
 class Batch(abc.ABC):
     """A row for each env, or for each agent.
@@ -148,34 +146,3 @@ class EnvBatch(Batch):
     def _track(self, row: int, info: Mapping[str, Any]) -> None:
         if self._info_keys:
             self._tracked[row] |= tracked(info, self._info_keys)
-
-
-class AtariBatch(EnvBatch):
-    """Atari envs, whose frames are turned into observations together.
-
-    An emulator leaves the caches cold for whatever runs after it, so as little as possible runs between two.
-    """
-
-    def receive(self) -> list[int]:
-        sent, self._sent = self._sent, {}
-        for row, (reward, terminated, truncated, info) in zip(sent, self._emulate(sent), strict=True):
-            handle = self.handles[row]
-            handle.length, handle.total_reward = handle.length + 1, handle.total_reward + reward
-            self.rewards[row], self.life_lost[row] = reward, info["life_lost"]
-            self.terminated[row], self.truncated[row] = terminated, truncated and not terminated
-            self._track(row, info)
-        return list(sent)
-
-    def _emulate(self, actions: dict[int, int]) -> list[tuple[float, bool, bool, dict[str, Any]]]:
-        """Writes the observations, and returns the rest of each env's step."""
-        rows, outcomes = list(actions), []
-        envs: dict[int, Any] = {row: self.handles[row].env for row in rows}
-        first = envs[rows[0]]
-        screens = np.empty((min(_ATARI_GROUP, len(rows)), *first._screens_shape), np.uint8)
-        frames = [tuple(pair) for pair in screens]
-        for start in range(0, len(rows), _ATARI_GROUP):
-            group = rows[start : start + _ATARI_GROUP]
-            outcomes += [envs[row]._emulate(actions[row], *pair) for row, pair in zip(group, frames, strict=False)]
-            for row, picture in zip(group, first._pictures(screens[: len(group)]), strict=True):
-                self.timestep.observation[0][row] = picture
-        return outcomes

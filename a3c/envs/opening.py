@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from a3c.config.run import Run
 from a3c.envs.agents import AgentsBatch, AgentsHandle
-from a3c.envs.batch import AtariBatch, Batch, EnvBatch
+from a3c.envs.batch import Batch, EnvBatch
 from a3c.envs.compatibility import Kind, kind_of
 from a3c.envs.handle import EnvHandle
 from a3c.envs.observations import TimeStep
@@ -41,8 +41,6 @@ def open_batch(
     make: Callable[..., Batch] = BATCHES[kind]
     if run.env_threads:
         make = ThreadedBatch if repeatable else functools.partial(AsyncBatch, timeout=run.env_timeout)
-    elif source.atari and run.network.image_layout == "auto":
-        make = AtariBatch
     batch, size = make(timestep, run.info_keys, beat), len(seeds) if kind == "vector" else None
     try:
         openers = [functools.partial(open_handle, source, index, seed, size) for index, seed in seeds.items()]

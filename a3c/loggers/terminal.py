@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from a3c.files import duration, printable
-from a3c.loggers import Progress, Row
+from a3c.loggers import Progress
 
 # Importing rich draws from the global generator, which is the caller's.
 _random_state = random.getstate()
@@ -28,45 +28,29 @@ class TerminalLogger:
         terminal = False if self._cell_line else None  # a kernel claims to be one, but would not move the cursor
         self._console = Console(highlight=False, soft_wrap=True, force_jupyter=False, force_terminal=terminal)
         self._console.on_broken_pipe = lambda: None  # type: ignore[method-assign]
-        self._live: Live | None = None
-        self._evaluation: Row | None = None
+        streams: dict[str, Any] = {"redirect_stdout": False, "redirect_stderr": False}  # they are the caller's
+        self._live = Live(console=self._console, auto_refresh=False, transient=True, **streams)
         self._printed = time.monotonic()
-
-    def log(self, table: str, row: Row) -> None:
-        if table == "evaluations":
-            self._evaluation = row
 
     def say(self, message: str) -> None:
         encoding = self._console.encoding
         with contextlib.suppress(OSError):
             self._console.print(Text(printable(message).encode(encoding, "backslashreplace").decode(encoding)))
 
-    def show(self, progress: Progress) -> None:
-        self.status(progress_line(progress, self._evaluation))
-
     def status(self, line: str) -> None:
         if self._cell_line:
             self._cell_line.update({"text/plain": line}, raw=True)
         elif self._console.is_interactive:
             with contextlib.suppress(OSError):
-                if self._live is None:
-                    self._live = Live(
-                        console=self._console,
-                        auto_refresh=False,
-                        transient=True,
-                        redirect_stdout=False,
-                        redirect_stderr=False,
-                    )
-                    self._live.start()
+                self._live.start()  # unless it has
                 self._live.update(Text(line), refresh=True)
         elif time.monotonic() - self._printed >= _PLAIN_LINE_SECONDS:
             self._printed = time.monotonic()
             self.say(line)
 
     def close(self) -> None:
-        if self._live:
-            with contextlib.suppress(OSError):
-                self._live.stop()
+        with contextlib.suppress(OSError):
+            self._live.stop()
 
 
 def _notebook_line() -> Any:
@@ -77,11 +61,11 @@ def _notebook_line() -> Any:
     return sys.modules["IPython"].display.display({"text/plain": "Starting"}, raw=True, display_id=True)
 
 
-def progress_line(progress: Progress, evaluation: Row | None = None) -> str:
+def progress_line(progress: Progress, evaluation_step: int) -> str:
     parts = [duration(progress.seconds), f"{progress.steps:,} steps", f"{progress.steps_per_second:,.0f}/s"]
     parts.append("no episode yet" if progress.mean_return is None else f"return {progress.mean_return:.4g}")
-    if evaluation:
-        parts.append(f"eval {evaluation['mean_return']:.4g} at step {evaluation['step']:,}")
+    if progress.evaluation_return is not None:
+        parts.append(f"eval {progress.evaluation_return:.4g} at step {evaluation_step:,}")
     if progress.seconds_left is not None:
         parts.append(f"at most {duration(progress.seconds_left)} left")
     return " | ".join(parts)

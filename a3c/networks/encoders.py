@@ -86,37 +86,15 @@ class ConvolutionStack(nn.Module):
             width = (width + 2 * columns - kernel) // stride + 1
             depth = channels
             self.shapes.append((height, width, depth))
-        self.convolutions, self.layers = nn.Sequential(*modules), modules[::2]
-        for layer in self.layers:
+        self.convolutions = nn.Sequential(*modules)
+        for layer in modules[::2]:
             layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
         self.linear = orthogonal(nn.Linear(height * width * depth, features))
         self.norm = nn.LayerNorm(features)
 
-    def forward(self, image: Tensor, known: tuple[Tensor, ...] = ()) -> Tensor:
-        """`known` holds the layers' results, if acting has left them."""
-        maps = image.permute(0, 3, 1, 2)
-        if known:
-            for layer, result in zip(self.layers, known, strict=True):
-                maps = _KnownConvolution.apply(maps, layer.weight, layer.bias, layer, result.permute(0, 3, 1, 2))
-        else:
-            maps = self.convolutions(maps)
+    def forward(self, image: Tensor) -> Tensor:
+        maps = self.convolutions(image.permute(0, 3, 1, 2))
         return self.norm(self.linear(maps.permute(0, 2, 3, 1).flatten(1)))
-
-
-class _KnownConvolution(torch.autograd.Function):
-    """The gradient of a convolution and its ReLU, whose result need not be computed again."""
-
-    @staticmethod
-    def forward(ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor, layer: nn.Conv2d, result: Tensor) -> Tensor:
-        ctx.save_for_backward(maps, weight, result)
-        ctx.geometry = layer.stride, layer.padding, layer.dilation, False, (0, 0), 1
-        return result
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (maps, weight, result), wanted, kernels = ctx.saved_tensors, ctx.needs_input_grad[:3], torch.ops.aten
-        gradient = kernels.threshold_backward(gradient, result, 0)
-        return *kernels.convolution_backward(gradient, maps, weight, [len(weight)], *ctx.geometry, wanted), None, None
 
 
 class ImageEncoder(Encoder):
@@ -137,7 +115,7 @@ class ImageEncoder(Encoder):
             self.vector = orthogonal(nn.Linear(preprocessor.width, width, bias=False), 1)
 
     def forward(self, inputs: Features) -> Tensor:
-        branches = [stack(image, inputs.maps) for stack, image in zip(self.images, inputs.images, strict=True)]
+        branches = [stack(image) for stack, image in zip(self.images, inputs.images, strict=True)]
         if self.vector is not None:
             branches.append(self.vector(inputs.vector))
         return sum(branches[1:], branches[0]).relu()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from a3c.networks.actor_critic import Tower
-from a3c.networks.actor_q import SPREAD_OFFSET, ActorQ, TwinCritic
+from a3c.networks.actor_q import SPREAD_OFFSET, ActorQ
 from a3c.networks.distributions import LOG_STD_RANGE
 from a3c.networks.encoders import VectorEncoder
 
@@ -41,10 +41,6 @@ class MLP:
         modules = list(actor.modules())
         layers = [(each.weight, each.bias) for each in modules if isinstance(each, nn.Linear)]
         return cls(layers, any(isinstance(each, nn.ReLU) for each in modules))
-
-    @classmethod
-    def of_critics(cls, critics: TwinCritic) -> "MLP":
-        return cls(critics.layers, critics.relu)
 
     def __call__(self, values: Array, count: int | None = None) -> Array:
         """[N, inputs] -> [K, N, outputs], through all K networks or the first `count`."""

@@ -4,7 +4,6 @@ Between two steps, the envs push torch's long code paths out of the processor's 
 more for fetching them than for its arithmetic. NumPy's are short. The tests hold this file equal to the modules.
 """
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -52,16 +51,12 @@ class TorchPolicy:
 
 
 class NumpyPolicy(TorchPolicy):
-    """It reads the model's own memory, so it is never stale. Arrays after the images in `inputs` receive the `maps`."""
+    """It reads the model's own memory, so it is never stale."""
 
     def __init__(self, model: ActorCritic) -> None:
         super().__init__(model)
         self._parameters = [next(model.get_submodule(part).parameters()) for part in model.parts]
         self._addresses: list[int] = []
-
-    def empty_maps(self, *leading: int) -> list[Array]:
-        stacks = [module for module in self._model.modules() if isinstance(module, ConvolutionStack)]
-        return [np.zeros((*leading, *shape), np.float32) for shape in stacks[0].shapes[1:]] if len(stacks) == 1 else []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return NumpyPolicy, (self._model,)
@@ -114,9 +109,7 @@ class _Tower:
         """`state` is the core's, or else the traces."""
         if self._recalling:
             return self._recalling(inputs[0], state), state
-        branches = [
-            stack(inputs[number], inputs[len(self._stacks) + 1 :]) for number, stack in enumerate(self._stacks, 1)
-        ]
+        branches = [stack(image) for stack, image in zip(self._stacks, inputs[1:], strict=True)]
         if self._vector:
             branches.append(self._vector(inputs[0]))
         features = _relu(sum(branches[1:], branches[0])) if self._pictured else branches[0]
@@ -126,14 +119,16 @@ class _Tower:
         return features + hidden, state
 
 
-def _stack(stack: ConvolutionStack) -> Callable[[Array, Sequence[Array]], Array]:
-    convolutions = [_Convolution(*pair) for pair in zip(stack.layers, stack.shapes, strict=False)]
-    linear, norm = _layer(stack.linear), _layer(stack.norm)
+def _stack(stack: ConvolutionStack) -> Layer:
+    convolutions = map(_Convolution, list(stack.convolutions)[::2], stack.shapes)
+    return _chain(*convolutions, _layer(stack.linear), _layer(stack.norm))
 
-    def forward(maps: Array, kept: Sequence[Array]) -> Array:
-        for convolution, out in itertools.zip_longest(convolutions, kept):
-            maps = convolution(maps, out)
-        return norm(linear(maps))
+
+def _chain(*layers: Layer) -> Layer:
+    def forward(values: Array) -> Array:
+        for layer in layers:
+            values = layer(values)
+        return values
 
     return forward
 
@@ -155,16 +150,15 @@ class _Convolution:
         self._positions = patches.shape[0] * patches.shape[1]
         self._zeros = np.zeros(self._positions * len(self._weight), np.float32)
 
-    def __call__(self, maps: Array, out: Array | None) -> Array:
-        """[N, height, width, channels], or the same flat. The result is flat, and is written to any `out`."""
+    def __call__(self, maps: Array) -> Array:
+        """[N, height, width, channels], or the same flat. The result is flat."""
         count, weight = len(maps), self._weight.reshape(len(self._weight), -1).T.copy()
         if self._shape != self._padded:
             inside, maps = maps, np.zeros((count, *self._padded), np.float32)
             maps[self._inside] = inside.reshape(count, *self._shape)
         patches = maps.reshape(count, -1, self._run).take(self._runs, 1, mode="wrap")  # the mode that checks least
         # Picture by picture, and with nothing transposed, OpenBLAS multiplies without first copying its operands.
-        shape = count, self._positions, -1
-        rows = np.matmul(patches.reshape(shape), weight, None if out is None else out.reshape(shape)).reshape(count, -1)
+        rows = (patches.reshape(count, self._positions, -1) @ weight).reshape(count, -1)
         # NumPy is several times faster along long rows, and against an array than against a number.
         rows += self._bias.repeat(self._positions, 0).ravel()
         return np.maximum(rows, self._zeros, out=rows)
@@ -172,14 +166,7 @@ class _Convolution:
 
 def _layer(module: nn.Module) -> Layer:
     if isinstance(module, nn.Sequential):
-        layers = [_layer(each) for each in module]
-
-        def chain(values: Array) -> Array:
-            for layer in layers:
-                values = layer(values)
-            return values
-
-        return chain
+        return _chain(*map(_layer, module))
     if isinstance(module, nn.Tanh | nn.ReLU):
         return np.tanh if isinstance(module, nn.Tanh) else _relu
     weight, bias = _array(module.weight), 0 if module.bias is None else _array(module.bias)

@@ -21,9 +21,6 @@ class Features(NamedTuple):
     vector: Tensor  # [..., width]: the parts that are no images, then the previous action and reward
     images: tuple[Tensor, ...]  # each [..., height, width, channels]
     traces: Tensor | None = None  # [..., size], of the inputs before these, where acting has left them
-    # Each convolution's result [..., height, width, channels] in a network of one stack, where acting has left
-    # them and the weights are still the same. The loss then runs only the backward pass of those layers.
-    maps: tuple[Tensor, ...] = ()
 
     @classmethod
     def of(cls, arrays: Sequence[NDArray[Any]]) -> "Features":
@@ -32,9 +29,7 @@ class Features(NamedTuple):
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Features":
         traces = None if self.traces is None else function(self.traces)
-        return Features(
-            function(self.vector), tuple(map(function, self.images)), traces, tuple(map(function, self.maps))
-        )
+        return Features(function(self.vector), tuple(map(function, self.images)), traces)
 
     def at(self, index: Any) -> "Features":
         return self.map(lambda tensor: tensor[index])

@@ -1,35 +1,21 @@
 """A figure that writes users' text in any script, and that shows in a notebook."""
 
-import contextlib
 import io
-import logging
-import warnings
-from collections.abc import Iterator
-from typing import Any
 
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-_MISSING_GLYPH = r"Glyph \d+ .*missing from|Matplotlib currently does not support"
+from a3c.errors import hushed
 
-
-@contextlib.contextmanager
-def _hushed() -> Iterator[None]:
-    """A character that no font has is drawn as a box, which says enough."""
-    log = logging.getLogger("matplotlib.font_manager")  # it tells of each font that lacks the weight asked for
-    level = log.level
-    log.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", _MISSING_GLYPH)
-            yield
-    finally:
-        log.setLevel(level)
+# A character that no font has is drawn as a box, which says enough.
+_hushed = hushed("matplotlib.font_manager", r"Glyph \d+ .*missing from|Matplotlib currently does not support")
 
 
 class Sheet(Figure):
-    @_hushed()
+    draw, savefig = _hushed(Figure.draw), _hushed(Figure.savefig)
+
+    @_hushed
     def find_fonts(self) -> None:
         """Gives each text the installed fonts that have the characters which its own lacks."""
         for text in self.findobj(Text):
@@ -44,14 +30,6 @@ class Sheet(Figure):
                     left = _lacking(lacking, font_manager.FontProperties(family=[name]))
                     families, lacking = families + [name] * (left != lacking), left
                 text.set_fontfamily(families)
-
-    def draw(self, *arguments: Any, **options: Any) -> None:
-        with _hushed():
-            super().draw(*arguments, **options)
-
-    def savefig(self, *arguments: Any, **options: Any) -> None:
-        with _hushed():
-            super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> bytes:
         """A notebook knows a bare figure only after pyplot has been used."""

@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from a3c.config.base import setting
+from a3c.config.base import Settings, setting
 from a3c.envs.episodes import Evaluation, Observer
 from a3c.envs.episodes import play as play_episodes
 from a3c.envs.handle import EnvHandle
@@ -23,7 +23,7 @@ _USUAL_FPS = 30
 
 
 @dataclass(frozen=True, kw_only=True)
-class Show(Episodes):
+class Show(Settings):
     fps: float | None = setting("", least=0.1, most=1000)
 
 
@@ -46,7 +46,7 @@ def play(
         video: a .gif or an .mp4 to write, in place of the window.
         fps: steps shown a second; by default, the env's own pace.
     """
-    show = Show(episodes=episodes, seed=seed, max_steps=max_steps, fps=fps)
+    request, show = Episodes(episodes=episodes, seed=seed, max_steps=max_steps), Show(fps=fps)
     video = None if video is None else output_path(video, "video", (".gif", ".mp4")).absolute()
     policy = as_policy(policy, "play")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
@@ -54,21 +54,13 @@ def play(
     if video is None:
         require_extra("a window")
     source = policy._env_source(env, env_kwargs).rendering()
-    handle = open_env(policy, source, show.seed)
+    handle = open_env(policy, source, request.seed)
     with contextlib.closing(handle.env):
         fps = show.fps or getattr(handle.env, "metadata", {}).get("render_fps") or _USUAL_FPS
         screen = Video(video, fps) if video else Window(f"a3c: {source.name}", fps)
         with contextlib.closing(screen):
-            camera = _Camera(handle, screen)
-            report = play_episodes(
-                policy,
-                [handle],
-                show.episodes,
-                show.seed,
-                greedy=policy._is_greedy(greedy),
-                max_steps=show.max_steps,
-                observer=camera,
-            )
+            greedy, camera = policy._is_greedy(greedy), _Camera(handle, screen)
+            report = play_episodes(policy, [handle], greedy=greedy, observer=camera, **request.values())
             screen.finish()
     return report
 

@@ -4,8 +4,9 @@ Times are `time.monotonic()`, which all processes of a machine share.
 """
 
 import traceback
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from a3c.errors import ConfigError
@@ -26,25 +27,17 @@ class Episode(NamedTuple):
     info: dict[str, Any]
 
 
-@dataclass
 class MetricSums:
-    """Sums and counts, so that any number of reports merge into one."""
+    """Sums and counts, so that any number of reports merge into one. A name that was never reported counts as 0."""
 
-    sums: dict[str, float] = field(default_factory=dict)
-    counts: dict[str, int] = field(default_factory=dict)
-    seconds: dict[str, float] = field(default_factory=dict)  # by activity; and "cpu", "sampling" and "held_back"
-
-    def add(self, values: dict[str, float]) -> None:
-        for name, value in values.items():
-            self.sums[name] = self.sums.get(name, 0.0) + value
-            self.counts[name] = self.counts.get(name, 0) + 1
+    def __init__(self) -> None:
+        self.sums: Any = Counter()
+        self.counts = Counter[str]()
+        self.seconds: Any = Counter()  # by activity; and "cpu", "sampling" and "held_back"
 
     def merge(self, other: "MetricSums") -> None:
-        for name, total in other.sums.items():
-            self.sums[name] = self.sums.get(name, 0.0) + total
-            self.counts[name] = self.counts.get(name, 0) + other.counts[name]
-        for name, total in other.seconds.items():
-            self.seconds[name] = self.seconds.get(name, 0.0) + total
+        for name, counter in vars(self).items():
+            counter.update(getattr(other, name))
 
 
 class Ready(NamedTuple):

@@ -63,15 +63,13 @@ class Recorder:
             self._rows.put(self._write_rows, replaces="rows")
             for logger in self._loggers:
                 logger.put(table, rows)
-            if self._terminal:
-                self._screen.put(functools.partial(self._terminal.log, table, rows[-1]), replaces=table)
 
     def say(self, message: str) -> None:
         if self._terminal:
             self._screen.put(functools.partial(self._terminal.say, message))
 
     def status(self, line: str) -> None:
-        """In place of the progress line."""
+        """The live line."""
         if self._terminal:
             self._screen.put(functools.partial(self._terminal.status, line), replaces="progress")
 
@@ -85,9 +83,7 @@ class Recorder:
 
         self._rows.put(functools.partial(self.saver.attempt, append))
 
-    def show(self, progress: Progress, on_screen: bool) -> None:
-        if self._terminal and on_screen:
-            self._screen.put(functools.partial(self._terminal.show, progress), replaces="progress")
+    def show(self, progress: Progress) -> None:
         for callback, thread in self._callbacks:
             thread.put(functools.partial(callback, progress), replaces="progress")
         if time.monotonic() >= self._next_curve and progress.episodes:

@@ -158,7 +158,7 @@ class RunStats:
                 return reason
         return None
 
-    def progress(self, request_stop: Callable[[], None]) -> Progress:
+    def progress(self, request_stop: Callable[[], None], call_envs: Callable[..., object]) -> Progress:
         run, now, steps = self._plan.run, self.seconds(), self._counters.total(STEPS)
         if now > self._history[-1][0]:
             self._history.append((now, steps, self.episodes))
@@ -181,6 +181,7 @@ class RunStats:
             restarts=self.restarts,
             seconds_left=max(0.0, min(left)) if left else None,
             _stop=request_stop,
+            _call=call_envs,
         )
 
     def state(self) -> dict[str, Any]:

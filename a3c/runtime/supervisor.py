@@ -1,7 +1,6 @@
 """The loop in the caller's process that watches the children and keeps the records."""
 
 import contextlib
-import dataclasses
 import functools
 import math
 import threading
@@ -14,6 +13,7 @@ from a3c.errors import Error
 from a3c.files import duration
 from a3c.hogwild.state import PLAYED, STEPS, UPDATES, Phase
 from a3c.loggers import Progress
+from a3c.loggers.terminal import progress_line
 from a3c.runtime.calls import EnvCalls
 from a3c.runtime.clock import Clock
 from a3c.runtime.evaluator import Evaluator, last_evaluation_seconds
@@ -287,13 +287,15 @@ class Supervisor:
             self._show()
 
     def _progress(self) -> Progress:
-        return dataclasses.replace(self._stats.progress(self.request_stop), _call=self.calls.call)
+        return self._stats.progress(self.request_stop, self.calls.call)
 
     def _show(self) -> None:
         for warning in list(self._recorder.warnings):
             self._note(warning)
         self.progress = self._progress()
-        self._recorder.show(self.progress, on_screen=not self._clock.on_tick)
+        self._recorder.show(self.progress)
+        if not self._clock.on_tick:
+            self._recorder.status(progress_line(self.progress, self._stats.evaluation_step))
 
     def _handle(self, slot: int, message: Message) -> None:
         stats, pool = self._stats, self._pool

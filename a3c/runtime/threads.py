@@ -12,22 +12,17 @@ class BackgroundThread:
 
     def __init__(self, name: str) -> None:
         self.error: BaseException | None = None
-        self._jobs: collections.deque[tuple[str | None, Callable[[], object]]] = collections.deque()
+        self._jobs: dict[object, Callable[[], object]] = {}
         self._changed = threading.Condition()
         self._closed = False
         self._thread = threading.Thread(target=self._serve, name=f"a3c {name}", daemon=True)
         self._thread.start()
 
-    def __len__(self) -> int:
-        """Jobs that wait."""
-        return len(self._jobs)
-
     def put(self, job: Callable[[], object], replaces: str | None = None) -> None:
         """A job with a `replaces` key drops any waiting job with the same key: only the newest matters."""
         with self._changed:
-            if replaces is not None:
-                self._jobs = collections.deque(entry for entry in self._jobs if entry[0] != replaces)
-            self._jobs.append((replaces, job))
+            self._jobs.pop(replaces, None)
+            self._jobs[replaces or object()] = job
             self._changed.notify()
 
     def close(self, timeout: float | None = None) -> bool:
@@ -44,7 +39,7 @@ class BackgroundThread:
                 self._changed.wait_for(lambda: self._jobs or self._closed)
                 if not self._jobs:
                     return
-                job = self._jobs.popleft()[1]
+                job = self._jobs.pop(next(iter(self._jobs)))
             try:
                 job()
             except BaseException as error:

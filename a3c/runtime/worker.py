@@ -143,4 +143,5 @@ class Reporter:
     def updated(self, metrics: dict[str, float]) -> None:
         self._row[UPDATES] += 1
         self._row[BEAT] += 1
-        self._metrics.add(metrics)
+        self._metrics.sums.update(metrics)
+        self._metrics.counts.update(metrics.keys())

@@ -4,41 +4,19 @@ import threading
 
 import numpy as np
 import pytest
-import torch
 from fakes import Clock
-from support import bare_worker, collect
 
-import a3c
 from a3c.envs.actions import ActionCodec
-from a3c.envs.batch import AtariBatch, EnvBatch
+from a3c.envs.batch import EnvBatch
 from a3c.envs.handle import EnvHandle
 from a3c.envs.observations import TimeStep, observation_parts
 from a3c.envs.source import EnvSource
 from a3c.envs.threads import ThreadedBatch
-from a3c.runtime.launcher import Episode
 
 
-@pytest.mark.slow
-def test_a_batch_of_atari_games_equals_the_same_games_one_by_one(monkeypatch):
-    monkeypatch.setattr("a3c.envs.batch._ATARI_GROUP", 2)
-
-    def play(threads):
-        settings = {"envs_per_worker": 3, "info_keys": ["lives"], "env_kwargs": {"max_num_frames_per_episode": 400}}
-        with bare_worker("ALE/Breakout-v5", a3c.A3C(rollout_length=120), env_threads=threads, **settings) as worker:
-            worker.loop.store.pull(worker.loop.model)
-            rollout = collect(worker.loop)
-            assert isinstance(worker.loop.collector._runner.envs, AtariBatch) != threads
-        games = [(each.total_reward, each.length, each.info) for each in worker.messages if isinstance(each, Episode)]
-        return games, (rollout._features.images, rollout.first, rollout.rewards, rollout.discounts)
-
-    (games, together), (same_games, apart) = play(False), play(True)
-    assert games == same_games and len(games) == 3
-    torch.testing.assert_close(together, apart, rtol=0, atol=0)
-
-
-@pytest.mark.parametrize("kind", [EnvBatch, ThreadedBatch, AtariBatch])
+@pytest.mark.parametrize("kind", [EnvBatch, ThreadedBatch])
 def test_only_the_rows_that_were_sent_an_action_make_a_step(kind):
-    source = EnvSource.of("PongNoFrameskip-v4" if kind is AtariBatch else Clock)
+    source = EnvSource.of(Clock)
     with contextlib.closing(batch_of(kind, source, 3)) as batch:
         batch.send(np.ones((2, 1), np.float32), [2, 0])
         received = batch.receive()

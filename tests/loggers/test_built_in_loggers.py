@@ -11,7 +11,6 @@ from tensorboard.backend.event_processing import plugin_event_accumulator
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import a3c
-from a3c.loggers.terminal import TerminalLogger
 
 
 @pytest.fixture(autouse=True)
@@ -71,10 +70,9 @@ def test_a_pipe_gets_plain_lines_and_quiet_gets_nothing(capsys, monkeypatch):
 
 def test_the_live_line_says_when_its_evaluation_was_made(capsys, monkeypatch):
     monkeypatch.setattr("a3c.loggers.terminal._PLAIN_LINE_SECONDS", 0)
-    terminal = TerminalLogger()
-    terminal.log("evaluations", {"step": 1200, "mean_return": -21.0})
-    terminal.show(a3c.Progress(steps=90_000, evaluation_return=-21))
-    assert "eval -21 at step 1,200" in capsys.readouterr().out
+    monkeypatch.setattr("a3c.runtime.supervisor._PROGRESS_SECONDS", 0)
+    train_inline(Clock, steps=1000, envs_per_worker=1, eval_every=600, quiet=False, run_dir="run")
+    assert f" at step {column('run', 'step', 'evaluations')[-1]:,.0f}" in capsys.readouterr().out
 
 
 def test_tensorboards_own_page_hides_what_the_first_resume_rolled_back():

@@ -5,11 +5,11 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from fakes import Clock, Spaces
-from gymnasium.spaces import Box, Dict, Discrete, Tuple
+from fakes import Clock
+from gymnasium.spaces import Box, Discrete, Tuple
 from hypothesis import given
 from hypothesis import strategies as st
-from support import bare_worker, collect, learn, spy_on_gradients, train_inline
+from support import train_inline
 
 import a3c
 from a3c.agents.base import agent_of
@@ -56,28 +56,6 @@ def test_the_numpy_step_equals_the_modules(observation, action, network, count):
                 parameter.data += torch.randn_like(parameter) * (5 if "log_std" in name else 0.1)
         found, expected = [(*way.act(inputs, state), way.value(inputs, state)) for way in ways]
         torch.testing.assert_close(found, expected, atol=2e-4, rtol=1e-3)
-
-
-@pytest.mark.parametrize(("core", "shape"), [("lstm", (40, 40, 1)), ("gru", (40, 40, 1)), (None, (27, 34, 3))])
-def test_the_maps_that_acting_left_give_the_gradient_of_a_whole_forward_pass(core, shape):
-    seen = Dict(image=Box(0, 255, shape, np.uint8), level=Discrete(3))
-    network = a3c.Network(core=core, hidden_size=16)
-    config = a3c.A3C(rollout_length=6, learning_rate=0.01, plain=True)
-    with bare_worker(lambda: Spaces(seen, pay=float), config, network=network, envs_per_worker=3) as worker:
-        loop, gradients = worker.loop, spy_on_gradients(worker)
-        worker.turn()
-        loop.store.pull(loop.model)
-        rollout = collect(loop)
-        assert len(rollout._features.maps) == 3
-        learn(loop, rollout)
-        learn(loop, dataclasses.replace(rollout, _features=rollout._features._replace(maps=())))
-    assert all(gradient.any() for name, gradient in gradients[1].items() if "convolutions" in name)
-    torch.testing.assert_close(gradients[1], gradients[2], atol=1e-5, rtol=1e-3)
-
-
-def test_ppo_keeps_no_maps_since_its_weights_move():
-    with bare_worker(lambda: Spaces(Box(0, 255, (24, 24, 1), np.uint8)), a3c.PPO(rollout_length=2)) as worker:
-        assert not collect(worker.loop)._features.maps
 
 
 def test_a_policy_that_has_acted_can_be_copied():

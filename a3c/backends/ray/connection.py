@@ -55,7 +55,9 @@ def _connect(address: str | None, quiet: bool, stack: contextlib.ExitStack) -> N
     import ray
 
     options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": not quiet}
-    with _hooks_kept(), warnings.catch_warnings(action="ignore"):
+    with contextlib.ExitStack() as undo, warnings.catch_warnings(action="ignore"):
+        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) is not None:
+            undo.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))  # Ray replaces it
         if address is None:
             home = stack.enter_context(kept_to_this_machine())
             stack.callback(ray.shutdown)
@@ -152,13 +154,3 @@ def _token_file() -> Path:
             with open(descriptor, "w") as file:
                 file.write(secrets.token_hex(32))
     return path
-
-
-@contextlib.contextmanager
-def _hooks_kept() -> Iterator[None]:
-    handler = signal.getsignal(signal.SIGTERM)
-    try:
-        yield
-    finally:
-        if threading.current_thread() is threading.main_thread() and handler is not None:
-            signal.signal(signal.SIGTERM, handler)

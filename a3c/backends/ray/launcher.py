@@ -5,7 +5,6 @@ import math
 import queue
 import threading
 import time
-from collections.abc import Callable
 from typing import Any
 
 import ray
@@ -22,10 +21,10 @@ from a3c.user_code import dumps
 
 class RayLauncher:
     def __init__(self, plan: Plan, here: Launcher) -> None:
-        self._plan, self._here = plan, here
-        self._user_files = UserFiles.pack(plan.source)
+        self.plan, self._here = plan, here
+        self.user_files = UserFiles.pack(plan.source)
         self._connections: dict[int, ActorConnection] = {}
-        self._inbox: queue.SimpleQueue[tuple[int, Message]] = queue.SimpleQueue()
+        self.inbox: queue.SimpleQueue[tuple[int, Message]] = queue.SimpleQueue()
         self._threads = torch.get_num_threads()
         self.accepting = True
         # Where workers outnumber the CPUs, as they may if envs wait, each asks for a share of one.
@@ -35,23 +34,21 @@ class RayLauncher:
             options["num_gpus"] = _share(plan.workers, resources.get("GPU", 0))
         # Ray must repeat nothing: a call that failed may have been carried out.
         remote: Any = ray.remote
-        self._actors = remote(max_restarts=0, max_task_retries=0, scheduling_strategy="SPREAD", **options)(RemoteWorker)
+        self.actors = remote(max_restarts=0, max_task_retries=0, scheduling_strategy="SPREAD", **options)(RemoteWorker)
 
     def launch(self, slot: int, factory: TaskFactory, shared: object) -> None:
-        if slot >= self._plan.workers:
+        if slot >= self.plan.workers:
             self._here.launch(slot, factory, shared)
             return
         assert isinstance(shared, SharedState)
-        job = dumps((self._plan, factory))
-        self._connections[slot] = connection = ActorConnection(self, slot, shared, self._actors.remote())
-        connection.start(
-            ParameterServer(self._plan, slot, shared), self._user_files, job, lambda each: self._inbox.put((slot, each))
-        )
+        job = dumps((self.plan, factory))
+        self._connections[slot] = connection = ActorConnection(self, slot, shared, job)
+        connection.thread.start()
 
     def poll(self, accept: bool) -> list[tuple[int, Message]]:
         self.accepting = accept
         messages = self._here.poll(accept)
-        return messages + [self._inbox.get() for _ in range(self._inbox.qsize() if accept else 0)]
+        return messages + [self.inbox.get() for _ in range(self.inbox.qsize() if accept else 0)]
 
     def terminate(self, slot: int) -> None:
         if slot in self._connections:
@@ -87,23 +84,19 @@ class _Abandoned(Exception):
 class ActorConnection:
     """It gives the actor up once `deadline` has passed. `node` is None until Ray has placed it."""
 
-    def __init__(self, launcher: RayLauncher, slot: int, shared: SharedState, actor: Any) -> None:
-        self._launcher, self._slot, self._shared, self._actor = launcher, slot, shared, actor
+    def __init__(self, launcher: RayLauncher, slot: int, shared: SharedState, job: bytes) -> None:
+        self._launcher, self._slot, self._shared, self._job = launcher, slot, shared, job
+        self._actor, self._server = launcher.actors.remote(), ParameterServer(launcher.plan, slot, shared)
         self._failure: Failed | None = None
         self.node: str | None = None
         self.deadline = math.inf
+        self.thread = threading.Thread(target=self._serve, name="a3c connection", daemon=True)
 
-    def start(self, *arguments: Any) -> None:
-        self.thread = threading.Thread(target=self._serve, args=arguments, name="a3c connection", daemon=True)
-        self.thread.start()
-
-    def _serve(
-        self, server: ParameterServer, user_files: UserFiles, job: bytes, tell: Callable[[Message], None]
-    ) -> None:
+    def _serve(self) -> None:
         torch.set_num_threads(1)  # more would spin between pushes, on the workers' cores
         end: Message = Finished()
         try:
-            self._converse(server, user_files, job, tell)
+            self._converse()
         except _Abandoned:
             if self.node or self._shared.counters.phase == Phase.TRAINING:
                 end = Failed("was terminated")
@@ -115,15 +108,13 @@ class ActorConnection:
             end = failure_of(error)
         with contextlib.suppress(Exception):
             ray.kill(self._actor)
-        tell(self._failure or end)
+        self._launcher.inbox.put((self._slot, self._failure or end))
 
-    def _converse(
-        self, server: ParameterServer, user_files: UserFiles, job: bytes, tell: Callable[[Message], None]
-    ) -> None:
-        actor, slot = self._actor, self._slot
+    def _converse(self) -> None:
+        actor, slot, server = self._actor, self._slot, self._server
         self.node = self._answer(actor.node.remote())
-        first = server.reply(accept=False)
-        self._failure = self._answer(actor.begin.remote(user_files, job, slot, first, self._shared.moments.read(slot)))
+        first, moments = server.reply(accept=False), self._shared.moments.read(slot)
+        self._failure = self._answer(actor.begin.remote(self._launcher.user_files, self._job, slot, first, moments))
         if self._failure:
             return
         while True:
@@ -131,7 +122,7 @@ class ActorConnection:
                 if isinstance(message, Finished):
                     return
                 if not isinstance(message, Failed):
-                    tell(message)
+                    self._launcher.inbox.put((slot, message))
                 elif self._failure is None:
                     self._failure, self.deadline = message, time.monotonic() + _CLOSING_SECONDS
 
