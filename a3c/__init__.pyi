@@ -16,6 +16,7 @@ from .exporting import export as export
 from .hogwild.adam import SharedAdam as SharedAdam
 from .loggers import Progress as Progress
 from .plotting import plot as plot
+from .plotting.comparison import compare as compare
 from .policy import Policy as Policy
 from .policy import evaluate as evaluate
 from .policy import load as load

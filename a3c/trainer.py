@@ -16,6 +16,7 @@ from a3c.planning import NewRun, Request, ResumedRun
 from a3c.runtime.signals import stopping_on_signals
 
 if TYPE_CHECKING:
+    from a3c.envs.episodes import Evaluation
     from a3c.policy import Policy
     from a3c.runtime.plan import Plan
     from a3c.runtime.supervisor import Supervisor
@@ -34,6 +35,9 @@ class Result:
     mean_return: float | None  # of the last 20 training episodes, or of the 20 that met the target
     restarts: int
     notes: tuple[str, ...]
+    evaluation: "Evaluation | None"  # of `policy`, on fresh episodes; None if the evaluator did not play it
+    start_return: float | None  # the mean of the run's first episodes
+    diagnosis: tuple[str, ...]  # each with its evidence and what to try; empty for a healthy run
     _load: Callable[[], "Policy"] = field(repr=False, compare=False)
 
     @functools.cached_property
@@ -145,6 +149,7 @@ class Trainer:
             supervisor.folder.path,
             *counts,
             *ending,
+            *supervisor.verdict,
             functools.partial(_load, supervisor.checkpoint or supervisor.folder.path, supervisor.plan),
         )
 

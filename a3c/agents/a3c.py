@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from a3c.agents.base import Metrics, report_update, same_shape
+from a3c.agents.base import explained_variance, report_update, same_shape
 from a3c.agents.on_policy import OnPolicyAgent, OnPolicyLoop
 from a3c.agents.worker import Loss, Worker
 from a3c.config.algorithms import A3C
@@ -31,9 +31,10 @@ class A3CLoop(OnPolicyLoop):
         self.monitor.enter("learning")
         rollout = self.recipe.rewards(self.worker.prepare(rollout))
         rollout = self.recipe.advantages(self.with_advantages(rollout))
+        self.measured["explained_variance"] = explained_variance(rollout.values.ravel(), rollout.returns.ravel())
         self.learn(rollout)
         if self.kl_is_due():  # for the logs, and for the recipe
-            self.kl = self.measure_kl(rollout)
+            self.measured["kl"] = self.measure_kl(rollout)
 
     def with_advantages(self, rollout: Rollout) -> Rollout:
         # A time limit is no end of the task, so the value of the final observation stands in for what would follow.
@@ -49,15 +50,15 @@ class A3CLoop(OnPolicyLoop):
         loss, metrics = self.worker.loss(rollout)
         self.model.set_training(False)
 
-        rates = self.recipe.learning_rates(self.scheduled_rates(), self.kl)
+        rates = self.recipe.learning_rates(self.scheduled_rates(), self.measured.get("kl"))
         lag = self.store.version - self.acted_at  # updates since the weights that acted
-        if applied := bool(loss.isfinite()):
+        norms = []
+        if loss.isfinite():
             loss.backward()
             self.recipe.gradients()
             for part in self.model.parts:  # the actor, and the critic if it has a network of its own
-                applied &= self.store.push(self.model, part, rates[part], self.config.max_grad_norm)
-        kl: Metrics = {} if self.kl is None else {"kl": self.kl}
-        report_update(self.monitor, {**kl, **metrics, **self.recipe.metrics()}, applied, rates["actor"], lag)
+                norms.append(self.store.push(self.model, part, rates[part], self.config.max_grad_norm))
+        report_update(self.monitor, {**self.measured, **metrics, **self.recipe.metrics()}, norms, rates["actor"], lag)
 
 
 class A3CWorker(Worker):

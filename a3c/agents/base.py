@@ -2,6 +2,7 @@
 
 import abc
 import importlib
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Protocol, TypeVar, cast
@@ -96,9 +97,22 @@ def agent_of(spec: ModelSpec, worker: Any = None) -> Agent[Any]:
     return getattr(importlib.import_module(f"a3c.agents.{name}"), f"{name.upper()}Agent")(spec, worker)
 
 
-def report_update(monitor: Monitor, metrics: Metrics, applied: bool, rate: float, lag: int) -> None:
+def report_update(monitor: Monitor, metrics: Metrics, norms: list[float], rate: float, lag: int) -> None:
+    """`norms` are those of the gradients that were pushed. An update without a finite one was dropped."""
+    applied = bool(norms) and math.isfinite(norm := math.hypot(*norms))
     numbers = {name: each.item() if isinstance(each, torch.Tensor) else float(each) for name, each in metrics.items()}
-    monitor.updated((numbers if applied else {}) | {"learning_rate": rate, "lag": lag, "skipped": not applied})
+    numbers = {"gradient_norm": norm, **numbers} if applied else {}
+    monitor.updated(numbers | {"learning_rate": rate, "lag": lag, "skipped": not applied})
+
+
+def explained_variance(predictions: Any, targets: Any) -> float:
+    """1 - Var(targets - predictions) / Var(targets), of flat arrays or tensors.
+
+    It is kept above -1, so that a batch of nearly equal targets does not swamp a mean.
+    """
+    errors, deviations = targets - predictions, targets - targets.mean()
+    errors = errors - errors.mean()
+    return max(-1.0, 1 - float(errors @ errors) / (float(deviations @ deviations) + 1e-30))
 
 
 def same_shape(**tensors: torch.Tensor) -> None:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from a3c.agents.base import Context, Metrics
+from a3c.agents.base import Context, Metrics, explained_variance
 from a3c.agents.off_policy import Learner, OffPolicyAgent
 from a3c.config.algorithms import SAC, TD3, OffPolicy
 from a3c.data.replay import Minibatch
@@ -25,11 +25,12 @@ class _NumpyLearner(Learner[Config]):
         self._actor, self._critics = MLP.of_actor(model.actor), MLP(model.critic.layers, model.critic.relu)
         self._target_critics = MLP(model.target_critic.layers, model.critic.relu)
 
-    def _fit_critics(self, batch: Minibatch, next_values: Array) -> float:
+    def _fit_critics(self, batch: Minibatch, next_values: Array) -> Metrics:
         targets = batch.rewards.numpy() + batch.discounts.numpy() * next_values
         errors = self._critics(_joined(batch.inputs.vector.numpy(), batch.actions.numpy())) - targets[:, None]
         self._critics.backward(errors / len(targets))
-        return float(np.vdot(errors, errors)) / errors.size
+        explained = explained_variance(targets + errors[0, :, 0], targets)
+        return {"value_loss": float(np.vdot(errors, errors)) / errors.size, "explained_variance": explained}
 
 
 class NumpySACLearner(_NumpyLearner[SAC]):
@@ -40,9 +41,9 @@ class NumpySACLearner(_NumpyLearner[SAC]):
         vector = batch.next_inputs.vector.numpy()
         reals, entropies, _, _ = self._draw(vector)
         values = self._target_critics(_joined(vector, reals))[..., 0]
-        value = self._fit_critics(batch, np.minimum(*values) + temperature * entropies)
+        fit = self._fit_critics(batch, np.minimum(*values) + temperature * entropies)
         if not of_actor:
-            return {"value_loss": value}
+            return fit
 
         vector = batch.inputs.vector.numpy()
         reals, entropies, log_std, offsets = self._draw(vector)
@@ -56,7 +57,7 @@ class NumpySACLearner(_NumpyLearner[SAC]):
         entropy = float(entropies.sum()) / count
         log_temperatures.grad.numpy()[1] = entropy + width
         policy = -float(np.vdot(lesser, values)) / count - temperature * entropy
-        return {"policy_loss": policy, "value_loss": value, "entropy": entropy, "temperature": temperature}
+        return {"policy_loss": policy, **fit, "entropy": entropy, "temperature": temperature}
 
     def _draw(self, vector: Array) -> tuple[Array, Array, Array, Array]:
         """Sampled reals; -log pi of each row; the log spreads; and how far the noise moved the means."""
@@ -81,16 +82,16 @@ class NumpyTD3Learner(_NumpyLearner[TD3]):
         reals = np.tanh(self._target_actor(vector)[0])
         noise = _noise_like(reals).clip(-2.5, 2.5) * self.config.target_noise
         values = self._target_critics(_joined(vector, (reals + noise).clip(-1, 1)))[..., 0]
-        value = self._fit_critics(batch, np.minimum(*values))
+        fit = self._fit_critics(batch, np.minimum(*values))
         if not of_actor:
-            return {"value_loss": value}
+            return fit
 
         vector = batch.inputs.vector.numpy()
         reals = np.tanh(self._actor(vector)[0])
         values = self._critics(_joined(vector, reals), 1)
         of_reals = self._critics.input_gradient(np.full_like(values, -1 / len(reals)), reals.shape[1])
         self._actor.backward((of_reals * (1 - reals * reals))[None])
-        return {"policy_loss": -float(values.sum()) / len(reals), "value_loss": value}
+        return {"policy_loss": -float(values.sum()) / len(reals), **fit}
 
 
 def _joined(left: Array, right: Array) -> Array:

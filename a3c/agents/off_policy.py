@@ -113,15 +113,14 @@ class Learner(Generic[Config]):
         of_actor = self.updates % config.policy_delay == 0
         metrics = dict(self.gradients(batch, of_actor))
 
-        rates, applied = self._context.learning_rates(config), True
-        for part in model.trained_parts if of_actor else ("critic",):
-            applied &= store.push(model, part, rates.get(part, rates["actor"]), config.max_grad_norm)
+        rates, parts = self._context.learning_rates(config), model.trained_parts if of_actor else ("critic",)
+        norms = [store.push(model, part, rates.get(part, rates["actor"]), config.max_grad_norm) for part in parts]
         for part in self._agent.followed_parts(of_actor):
             store.blend(f"target_{part}", part, config.tau)
         if config.adapt_warmup:
             metrics["warming_up"] = self._warmup.lasts
         lag = max(0, store.version - pulled_at - 1)
-        report_update(monitor, metrics, applied, rates["actor"], lag)
+        report_update(monitor, metrics, norms, rates["actor"], lag)
 
     def gradients(self, batch: Minibatch, of_actor: bool) -> Metrics:
         """Leaves the critics' gradients in the model and, if `of_actor`, those of all other trained parts."""

@@ -45,7 +45,7 @@ class OnPolicyLoop:
         self.collector = Collector(runner, model, self.config.rollout_length, self.config.gamma, unpacker)
         self.scheduled_rates = functools.partial(context.learning_rates, self.config)
         self.acted_at = 0  # the version of the weights that played the present rollout
-        self.kl: float | None = None  # as last measured
+        self.measured: dict[str, float] = {}  # the latest KL divergence and explained variance
         self._measured_at = -_UPDATES_A_KL
 
     def turn(self) -> None:

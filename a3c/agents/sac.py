@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from a3c.agents.base import Metrics
+from a3c.agents.base import Metrics, explained_variance
 from a3c.agents.losses import soft_value, squashed_gaussian, twin_critic_loss
 from a3c.agents.numpy_learners import NumpySACLearner
 from a3c.agents.off_policy import Learner, OffPolicyAgent
@@ -33,9 +33,10 @@ class SACLearner(Learner[SAC]):
         features = model.critic.features(batch.inputs)
         predictions = model.taken(model.critic(features, batch.actions[:, codec.choices :]), batch.actions)
         value = twin_critic_loss(predictions, targets)
+        fit: Metrics = {"value_loss": value, "explained_variance": explained_variance(predictions[0].detach(), targets)}
         if not of_actor:
             value.backward()
-            return {"value_loss": value}
+            return fit
 
         reals, choices, entropies = self._draw(batch.inputs, batch.masks)
         values = model.critic(features.detach(), reals, frozen=True)
@@ -47,7 +48,7 @@ class SACLearner(Learner[SAC]):
         # Each loss reaches only its own part, so one backward pass serves all three.
         (value + policy + log_temperatures @ (entropy - wanted)).backward()
         temperature = temperatures[1 if codec.reals else 0]
-        return {"policy_loss": policy, "value_loss": value, "entropy": entropy.sum(), "temperature": temperature}
+        return {"policy_loss": policy, **fit, "entropy": entropy.sum(), "temperature": temperature}
 
     def _draw(self, inputs: Features, masks: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """Sampled reals [N, reals]; log-probabilities of the combinations of choices; and the entropies [N, 2] of

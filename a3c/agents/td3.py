@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from a3c.agents.base import Metrics
+from a3c.agents.base import Metrics, explained_variance
 from a3c.agents.losses import twin_critic_loss
 from a3c.agents.numpy_learners import NumpyTD3Learner
 from a3c.agents.off_policy import Learner, OffPolicyAgent
@@ -28,14 +28,16 @@ class TD3Learner(Learner[TD3]):
             values = model.target_critic(model.target_critic.features(batch.next_inputs), (reals + noise).clamp(-1, 1))
             targets = batch.rewards + batch.discounts * values.amin(0).squeeze(-1)
         features = model.critic.features(batch.inputs)
-        value = twin_critic_loss(model.critic(features, batch.actions).squeeze(-1), targets)
+        predictions = model.critic(features, batch.actions).squeeze(-1)
+        value = twin_critic_loss(predictions, targets)
+        fit: Metrics = {"value_loss": value, "explained_variance": explained_variance(predictions[0].detach(), targets)}
         value.backward()
         if not of_actor:
-            return {"value_loss": value}
+            return fit
 
         policy = -model.critic(features.detach(), model.outputs(batch.inputs).tanh(), twins=1, frozen=True).mean()
         policy.backward()
-        return {"policy_loss": policy, "value_loss": value}
+        return {"policy_loss": policy, **fit}
 
 
 class TD3Agent(OffPolicyAgent[TD3]):

@@ -101,7 +101,7 @@ def _plot(arguments: Sequence[str]) -> int:
     own = [
         flags.argument("paths", "Run folders, CSV files, or Stable-Baselines3's monitor files.", several=True),
         flags.option("output", "A .png, .svg or .pdf file. Default: curve.png.", "FILE", aliases=("-o",)),
-        flags.option("window", "Episodes in the smoothed line. Default: 20.", "N"),
+        flags.option("window", "Episodes in the smoothed line. Default: to suit their number.", "N"),
         flags.option("by", "Default: steps.", "steps|episodes|time"),
         flags.switch("separate", "A line for each run, even where runs differ only in their seed."),
         flags.switch("diagnostics", "Losses, entropy, lag, speed and where the time went."),
@@ -110,6 +110,21 @@ def _plot(arguments: Sequence[str]) -> int:
     output = given.pop("output", "curve.png")
     a3c.plot(output=output, **given | flags.literals(given, "window"))
     print(printable(f"Wrote {output}"))
+    return 0
+
+
+def _compare(arguments: Sequence[str]) -> int:
+    """Tabulate runs: a row for each group of seeds, with confidence intervals."""
+    own = [
+        flags.argument("paths", "Run folders.", several=True),
+        flags.option("output", "Also write the table to a .md or .csv file.", "FILE", aliases=("-o",)),
+    ]
+    given = _parse(_compare, own, arguments)
+    from a3c.plotting.comparison import as_text
+
+    print(as_text(a3c.compare(**given)))
+    if "output" in given:
+        print(printable(f"Wrote {given['output']}"))
     return 0
 
 
@@ -147,7 +162,8 @@ def _check(arguments: Sequence[str]) -> int:
 
 
 _COMMANDS = {
-    command.__name__[1:]: command for command in (_train, _resume, _eval, _play, _plot, _export, _sweep, _check)
+    command.__name__[1:]: command
+    for command in (_train, _resume, _eval, _play, _plot, _compare, _export, _sweep, _check)
 }
 
 

@@ -1,6 +1,7 @@
 """Playing whole episodes: for the evaluator, `evaluate`, `a3c play` and `a3c check`."""
 
 import contextlib
+import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -32,6 +33,11 @@ class Evaluation:
     @property
     def mean(self) -> float:
         return statistics.fmean(self.returns)
+
+    @property
+    def standard_error(self) -> float:
+        """Of the mean; NaN for a single episode."""
+        return statistics.stdev(self.returns) / math.sqrt(len(self.returns)) if len(self.returns) > 1 else math.nan
 
 
 class Player(Protocol):

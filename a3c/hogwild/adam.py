@@ -77,19 +77,19 @@ class SharedAdam:
     def push(self, local: nn.Module, max_grad_norm: float | None = None) -> bool:
         """Apply `local`'s gradients to the shared weights and clear them. False, and no update, if they are
         not finite. A missing gradient counts as zero."""
-        return self._hand_over(local, max_grad_norm, lambda gradient: self._apply(gradient, self.lr))
+        return math.isfinite(self._hand_over(local, max_grad_norm, lambda gradient: self._apply(gradient, self.lr)))
 
-    def _hand_over(self, local: nn.Module, max_grad_norm: float | None, apply: Callable[[Tensor], None]) -> bool:
-        """Gives `apply` the flat, clipped gradient if it is finite, and then clears it."""
+    def _hand_over(self, local: nn.Module, max_grad_norm: float | None, apply: Callable[[Tensor], None]) -> float:
+        """Gives `apply` the flat, clipped gradient if it is finite, and clears it. Returns its norm before clipping."""
         private = self._bound(local).gradients()
         gradient = private.cpu()
         norm = math.sqrt(gradient.dot(gradient))
-        if finite := math.isfinite(norm):
+        if math.isfinite(norm):
             if max_grad_norm is not None and norm > max_grad_norm:
                 gradient.mul_(max_grad_norm / norm)
             apply(gradient)
         private.zero_()
-        return finite
+        return norm
 
     def _apply(self, gradient: Tensor, lr: float) -> None:
         # Two pushes at once may count as one. That only delays the bias correction by a step.

@@ -1,6 +1,7 @@
 """The shared model, as algorithms reach it: pull and push."""
 
 import functools
+import math
 import weakref
 from typing import Any
 
@@ -66,15 +67,14 @@ class ParameterStore:
             tensor.data.copy_(self._view(name, tensor))
         self._known.add(local)
 
-    def push(self, local: nn.Module, part: str, learning_rate: float, max_grad_norm: float | None) -> bool:
-        """Apply and clear the gradients of one part. False if they were not finite."""
+    def push(self, local: nn.Module, part: str, learning_rate: float, max_grad_norm: float | None) -> float:
+        """Apply and clear the gradients of one part. Returns their norm; if that is not finite, none was applied."""
         apply = functools.partial(self.apply, part, learning_rate)
-        if not self._optimizers[part]._hand_over(_part(local, part), max_grad_norm, apply):
-            return False
-        for name in self._buffers:
+        norm = self._optimizers[part]._hand_over(_part(local, part), max_grad_norm, apply)
+        for name in self._buffers if math.isfinite(norm) else ():
             if name.startswith(part) and self._harmless(name, buffer := local.get_buffer(name)):
                 self._view(name, buffer).copy_(buffer)
-        return True
+        return norm
 
     def apply(self, part: str, learning_rate: float, gradient: Tensor) -> None:
         """One step of Adam, with a part's flat gradient."""

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from a3c.config.run import TARGET_WINDOW
 from a3c.errors import ConfigError, suggestion
 from a3c.files import output_path, replacing, user_path
 from a3c.plotting.curves import AXES, Curve, NoEpisode, expanded, grouped, read_curves
@@ -21,7 +20,7 @@ def plot(
     paths: PathLike | Iterable[PathLike],
     output: PathLike | None = None,
     *,
-    window: int = TARGET_WINDOW,
+    window: int | None = None,
     by: str = "steps",
     separate: bool = False,
     diagnostics: bool = False,
@@ -31,12 +30,12 @@ def plot(
     Args:
         paths: run folders (live, finished or killed), CSV files, or Stable-Baselines3's files or folders.
         output: a .png, .svg or .pdf file to write.
-        window: episodes in the smoothed line.
+        window: episodes in the smoothed line; by default, it suits their number.
         by: "steps", "episodes" or "time".
         separate: a line for each run, even where runs differ only in their seed.
         diagnostics: a sheet of losses, entropy, lag, speed and where the time went, for run folders.
     """
-    if isinstance(window, bool) or not isinstance(window, int | np.integer) or window < 1:
+    if window is not None and (isinstance(window, bool) or not isinstance(window, int | np.integer) or window < 1):
         raise ConfigError(f"window must be a whole number of episodes, at least 1, not {window!r}.")
     if by not in AXES:
         raise ConfigError(f"a curve cannot be drawn by {by!r}. {suggestion(str(by), AXES)}")

@@ -105,7 +105,7 @@ def read_curves(source: str | os.PathLike[str], by: str = "steps") -> list[Curve
 def expanded(path: str | os.PathLike[str]) -> list[str | os.PathLike[str]]:
     """What a pattern such as `runs/*` matches, since Windows' shells leave that to the program."""
     place = user_path(path)
-    return [path] if place.exists() else [*sorted(glob.glob(str(place)))] or [path]
+    return [path] if place.exists() else [*sorted(glob.glob(os.path.expanduser(path)))] or [path]
 
 
 def trailing_mean(values: Values, window: int, at: Iterable[int] | None = None) -> Values:
@@ -226,7 +226,7 @@ def grouped(curves: list[Curve], separate: bool) -> list[Group]:
         if len(seeds) > 1:
             own = settings[key]
             words = [own["env"], own["algorithm"].upper(), *(f"{name}={own.get(name)}" for name in telling)]
-            label = f"{' '.join(words)} ({len(seeds)} seeds)"
+            label = " ".join(words)
         elif uses[label] > 1 and folder:
             label = f"{folder.absolute().parent.name}/{label}"
         groups.append(Group(label, seeds))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from a3c.config.run import ACTIVITIES
 from a3c.errors import ConfigError
 from a3c.files import printable
-from a3c.plotting.curves import Group, trailing_mean
+from a3c.plotting.curves import Curve, Group, trailing_mean
 from a3c.plotting.sheet import Sheet
 from a3c.plotting.tables import Table
 
@@ -20,7 +20,7 @@ _MOST_POINTS, _MOST_PANELS, _BAND_POINTS = 4000, 8, 500
 _LONGEST_LABEL, _LEGEND_WIDTH = 90, 95  # in characters
 
 
-def draw_curves(groups: list[Group], window: int, by: str) -> Sheet:
+def draw_curves(groups: list[Group], window: int | None, by: str) -> Sheet:
     curves = [curve for group in groups for curve in group.curves]
     names = list(dict.fromkeys(name for curve in curves for name in curve.series))[:_MOST_PANELS]
     figure = Sheet(figsize=(8, 2.6 + 2.1 * len(names)), layout="constrained")
@@ -40,7 +40,9 @@ def draw_curves(groups: list[Group], window: int, by: str) -> Sheet:
         panel.set_ylabel(printable(name), parse_math=False)
         tidy(panel, by, bottom=panel is grid[-1, 0])
     averaged = sum(curve.averaged for curve in curves)
-    key = [f"Line: mean of {window} episodes" + ", or a file's own" * bool(averaged), "dots: episodes"]
+    windows = sorted({window or usual_window(curve) for curve in curves if not curve.averaged})
+    span = " to ".join(f"{each:,}" for each in dict.fromkeys(windows[:1] + windows[-1:]))
+    key = [f"Line: mean of {span} episodes" + ", or a file's own" * bool(averaged), "dots: episodes"]
     key = (["Line: the file's own values"] if averaged == len(curves) else key) + ["diamonds: evaluations"] * evaluated
     key += ["band: worst to best seed"] * (len(curves) > len(groups))
     grid[0, 0].set_title("; ".join(key), loc="left", fontsize=9, color="0.4")
@@ -48,7 +50,13 @@ def draw_curves(groups: list[Group], window: int, by: str) -> Sheet:
     return figure
 
 
-def draw_series(panel: Axes, group: Group, name: str, window: int, look: dict[str, Any]) -> None:
+def usual_window(curve: Curve) -> int:
+    """A fiftieth of the episodes, but at least 20, or a fifth of a short run's."""
+    episodes = len(curve.x)
+    return max(1, int(float(f"{episodes / 50:.1g}")), min(20, episodes // 5))
+
+
+def draw_series(panel: Axes, group: Group, name: str, window: int | None, look: dict[str, Any]) -> None:
     """Several seeds have a mean and a band as far as all of them got; past that, each has a thin line."""
     lines = []
     for curve in group.curves:
@@ -59,7 +67,9 @@ def draw_series(panel: Axes, group: Group, name: str, window: int, look: dict[st
             dots = thinned(len(x), _MOST_POINTS // len(group.curves))
             panel.plot(x[dots], values[dots], ".", color=look["color"], alpha=0.2, markersize=3, mew=0)
             shown = thinned(len(x))
-            lines.append((x[shown], trailing_mean(values, 1 if curve.averaged else window, shown)))
+            lines.append(
+                (x[shown], trailing_mean(values, 1 if curve.averaged else window or usual_window(curve), shown))
+            )
     start, end = max((x[0] for x, _ in lines), default=0), min((x[-1] for x, _ in lines), default=0)
     if banded := len(lines) > 1 and start < end:
         common = np.linspace(start, end, _BAND_POINTS)
@@ -91,7 +101,8 @@ def tidy(panel: Axes, by: str, bottom: bool) -> None:
 
 def add_legend(figure: Figure, groups: list[Group]) -> None:
     """Under the panels, where it hides no curve; the figure grows to make room."""
-    labels = [printable(group.label)[:_LONGEST_LABEL] for group in groups]
+    seeds = [f" ({len(group.curves)} seeds)" if len(group.curves) > 1 else "" for group in groups]
+    labels = [printable(group.label)[:_LONGEST_LABEL] + count for group, count in zip(groups, seeds, strict=True)]
     columns = max(1, min(len(labels), _LEGEND_WIDTH // (max(map(len, labels)) + 8)))
     figure.set_figheight(figure.get_figheight() + 0.2 * (-(-len(labels) // columns) - 1))
     handles = [Line2D([], [], **style(number)) for number in range(len(groups))]
@@ -107,11 +118,11 @@ _SHARES = [f"{activity}_share" for activity in ACTIVITIES]
 _SHARE_COLOURS = ("#44546a", "#8fa3bf", "#d9a441", "#d9d9d9")
 
 
-def draw_diagnostics(groups: list[Group], window: int, by: str) -> Sheet:
+def draw_diagnostics(groups: list[Group], window: int | None, by: str) -> Sheet:
     """Each group is a single run."""
     tables = []
     for group in groups:
-        if (table := group.curves[0].log("metrics", ("step", "updates"))) is None:
+        if (table := group.curves[0].log("metrics", ("step", "updates", "seconds"))) is None:
             raise ConfigError(f"{group.label} has no rows in a metrics.csv. Diagnostics need a run folder with some.")
         tables.append(table)
     shown = dict.fromkeys(name for table in tables for name in table.columns)
@@ -132,18 +143,35 @@ def draw_diagnostics(groups: list[Group], window: int, by: str) -> Sheet:
                 panel.plot(x[known], values[known], **style(number), linewidth=1, marker="." * (len(known) < 20))
     for place, (name, panel) in enumerate(zip(["return", *names], panels, strict=True)):
         panel.set_title(printable(name.replace("_", " ")), loc="left", fontsize=10, parse_math=False)
+        if panel is not first:
+            _scale(panel, name)
         tidy(panel, by, bottom=place >= count - _SHEET_COLUMNS)
     _draw_shares(figure.add_subplot(rows, _SHEET_COLUMNS, count), tables)
     add_legend(figure, groups)
     return figure
 
 
+def _scale(panel: Axes, name: str) -> None:
+    """An axis includes 0, so that a flat curve looks flat. It is logarithmic for a loss or norm that spans decades."""
+    low, high = panel.dataLim.intervaly
+    if name in ("value_loss", "gradient_norm") and 0 < 100 * low < high:
+        panel.set_yscale("log")
+    elif low <= high:
+        low, high = min(low, 0), max(high, 0, name == "explained_variance")
+        margin = 0.05 * (high - low or 1)
+        panel.set_ylim(low - margin, high + margin)
+
+
 def _draw_shares(panel: Axes, tables: list[Table]) -> None:
     """A bar for each run, marked in its colour."""
     left, places = np.zeros(len(tables)), np.arange(len(tables))
+    spans = [np.abs(np.diff(table.numbers("seconds"), prepend=0)) + 1e-9 for table in tables]
+    parts = [span / span.sum() for span in spans]  # of the run's time, for each row
     for activity, name, colour in zip(ACTIVITIES, _SHARES, _SHARE_COLOURS, strict=True):
         columns = [table.numbers(name, required=False) if name in table.columns else np.zeros(1) for table in tables]
-        percent = np.array([100 * np.nan_to_num(column).mean() for column in columns])
+        percent = np.array(
+            [100 * (np.nan_to_num(each) * part).sum() for each, part in zip(columns, parts, strict=True)]
+        )
         panel.barh(places, percent, 0.6, left, color=colour, label=activity)
         left += percent
     panel.set_yticks(places, ["\N{BLACK CIRCLE}"] * len(tables))

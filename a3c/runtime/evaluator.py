@@ -100,7 +100,7 @@ class Evaluator(Observer):
         report = self._play(seed)
         if counters.phase != self._phase:
             return None  # the run is ending, and the last evaluation takes this one's place
-        snapshot, content = selection.scored(policy._checkpoint(step), report.returns, seed), None
+        snapshot, content = selection.scored(policy._checkpoint(step), report, seed), None
         if not report.capped and (not self._candidate or report.mean >= selection.score_of(self._candidate).mean):
             self._candidate, content = snapshot, serialise(snapshot)
         self._outbox.send(Evaluated(began, step, report.mean, len(report.returns), report.capped, content))
@@ -111,9 +111,12 @@ class Evaluator(Observer):
         """The last evaluation, and the choice of the policy."""
         plan, began = self._plan, self._clock.now()
         self._deadline = began + last_evaluation_seconds(plan.run, began - self._run_began)
-        if (evaluated := self._evaluate()) is None or self.interrupts():
+        if (evaluated := self._evaluate()) is None:
             return
         last, report = evaluated
+        if self.interrupts():
+            self._outbox.send(Chosen(None, report, None))
+            return
         training = self._shared.training_return.array.item()
         rivals = selection.challengers(last, training if plan.eval_source is plan.source else None, self._candidate)
         self._contesting = True
@@ -124,9 +127,9 @@ class Evaluator(Observer):
             note = f"The policy samples its actions: that scored {mean:.4g}, clearly more than taking the likeliest."
         elif chosen["weights"] is not last["weights"]:
             note = f"The policy is that of step {chosen['steps']:,}: it scored {mean:.4g}, clearly more than the last."
-        elif report.capped:  # that score is of no whole evaluation, and latest.pt holds the same weights
-            return
-        self._outbox.send(Chosen(serialise(chosen), mean, note))
+        self._outbox.send(
+            Chosen(serialise(chosen) if note or not report.capped else None, selection.report_of(chosen), note)
+        )
 
     def _contest(self, contestant: Checkpoint, seed: int) -> Evaluation | None:
         if not self.interrupts():

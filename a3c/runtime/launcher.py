@@ -13,6 +13,7 @@ from a3c.errors import ConfigError
 
 if TYPE_CHECKING:  # a child imports Gymnasium later, and faster, with the collector paused
     from a3c.envs.compatibility import Kind
+    from a3c.envs.episodes import Evaluation
     from a3c.envs.module_values import Digests
     from a3c.envs.spaces import EnvInterface
 
@@ -34,10 +35,13 @@ class MetricSums:
         self.sums: Any = Counter()
         self.counts = Counter[str]()
         self.seconds: Any = Counter()  # by activity; and "cpu", "sampling" and "held_back"
+        self.time, self.step, self.updates = 0.0, 0, 0  # of the whole run, when the newest report was made
 
     def merge(self, other: "MetricSums") -> None:
-        for name, counter in vars(self).items():
-            counter.update(getattr(other, name))
+        for name in ("sums", "counts", "seconds"):
+            getattr(self, name).update(getattr(other, name))
+        for name in ("time", "step", "updates"):
+            setattr(self, name, max(getattr(self, name), getattr(other, name)))
 
 
 class Ready(NamedTuple):
@@ -71,8 +75,8 @@ class Evaluated(NamedTuple):
 class Chosen(NamedTuple):
     """The policy to hand back, after the last evaluation."""
 
-    checkpoint: bytes
-    mean_return: float
+    checkpoint: bytes | None  # None for the last weights, which latest.pt holds, if their evaluation was cut short
+    report: "Evaluation"
     note: str | None  # for the user, if it is not the last weights played greedily
 
 

@@ -29,12 +29,21 @@ class Score(NamedTuple):
         error = statistics.stdev(returns) / math.sqrt(len(returns)) if len(returns) > 1 else 0.0
         return cls(statistics.fmean(returns), error)
 
+    def __str__(self) -> str:
+        return f"{self.mean:.4g} +/- {self.standard_error:.2g}"
+
     def looks_better_than(self, other: "Score") -> bool:
         return self.mean - other.mean > math.hypot(self.standard_error, other.standard_error)
 
 
-def scored(checkpoint: Checkpoint, returns: list[float], seed: int) -> Checkpoint:
-    return {**checkpoint, "evaluation": {"mean_return": statistics.fmean(returns), "returns": returns, "seed": seed}}
+def scored(checkpoint: Checkpoint, report: Evaluation, seed: int) -> Checkpoint:
+    played = {"returns": report.returns, "lengths": report.lengths, "capped": report.capped}
+    return {**checkpoint, "evaluation": {"mean_return": report.mean, **played, "seed": seed}}
+
+
+def report_of(checkpoint: Checkpoint) -> Evaluation:
+    stored = checkpoint["evaluation"]
+    return Evaluation(stored["returns"], stored.get("lengths", []), stored.get("capped", 0))
 
 
 def score_of(checkpoint: Checkpoint) -> Score:
@@ -61,7 +70,8 @@ def choose(
         play: one round of a contestant from a seed; None when time is up.
     """
     returns: dict[int, list[float]] = {number: [] for number in range(len(contestants))}
-    used, steps = [], 0
+    lengths: dict[int, list[int]] = {number: [] for number in returns}
+    used, steps, capped = [], 0, [0] * len(contestants)
 
     def lead(number: int) -> Score:
         return Score.of([theirs - ours for theirs, ours in zip(returns[number], returns[0], strict=True)])
@@ -75,6 +85,8 @@ def choose(
         steps += max(sum(report.lengths) for report in reports.values())
         for number, report in reports.items():
             returns[number] += report.returns
+            lengths[number] += report.lengths
+            capped[number] += report.capped
         for number in list(returns)[1:]:
             if lead(number).mean <= -lead(number).standard_error:  # it has fallen behind, or plays just the same
                 del returns[number]
@@ -83,4 +95,4 @@ def choose(
     enough = len(returns[0]) > 1  # for a standard error
     better = [number for number in returns if enough and lead(number).mean > _CLEARLY * lead(number).standard_error]
     winner = max(better, key=lambda number: lead(number).mean, default=0)
-    return scored(contestants[winner], returns[winner], used[0])
+    return scored(contestants[winner], Evaluation(returns[winner], lengths[winner], capped[winner]), used[0])

@@ -15,6 +15,7 @@ import a3c
 from a3c.config.base import code_name, to_plain
 from a3c.config.defaults import stored_algorithm
 from a3c.config.run import CODE, Run
+from a3c.envs.episodes import Evaluation
 from a3c.envs.spaces import EnvInterface
 from a3c.errors import ConfigError
 from a3c.hogwild.arrays import SharedRings
@@ -27,6 +28,7 @@ from a3c.networks.trial import try_out
 from a3c.policy import Policy
 from a3c.runtime import limits, process_state
 from a3c.runtime.plan import Plan
+from a3c.runtime.selection import report_of
 from a3c.runtime.stats import log_columns
 from a3c.storage import checkpoints
 from a3c.storage.checkpoints import Checkpoint, load_replay
@@ -47,7 +49,7 @@ class Setup:
     folder: RunFolder
     logs: CsvLogger
     training: dict[str, Any]  # the "training" section of the checkpoint that is resumed, or empty
-    score: float | None  # of the policy that the run had chosen before a resume, if that was on this env
+    evaluation: Evaluation | None  # of the policy that the run had chosen before a resume, if that was on this env
     candidate: Checkpoint | None  # likewise, its highest-scoring snapshot
     notes: list[str]
 
@@ -84,14 +86,14 @@ def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None, new_settings
                 try_out(kind, first._model, private._model, spec.preprocessor())
     saved = _saved_run(resumed, spec) if resumed else None
     training, stored = saved["training"] if saved else {}, resumed.read_config() if resumed else None
-    score = candidate = None
+    evaluation = candidate = None
     identities = _identities(plan)
     same = {kind: bool(stored and _is_same(kind, stored, plan, identities)) for kind in ("env", "eval_env")}
     if resumed and same["eval_env"]:
         best = _evaluated(resumed.best)
-        score, candidate = best["evaluation"]["mean_return"] if best else None, _evaluated(resumed.candidate) or best
+        evaluation, candidate = report_of(best) if best else None, _evaluated(resumed.candidate) or best
     if training and not same["env"]:
-        training = {**training, "recent_returns": ()}  # they cannot meet this env's target
+        training = {**training, "recent_returns": (), "history": {}}  # they say nothing of this env
     for_children = dataclasses.replace(run, callbacks=(), loggers=(), eval_env=None, env_kwargs=None)
     plan = dataclasses.replace(plan, run=for_children, first_step=saved["steps"] if saved else 0)
     if saved:
@@ -110,7 +112,7 @@ def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None, new_settings
         RunFolder(run.run_dir) if run.run_dir else RunFolder.fresh(plan.source.name, spec.algorithm.name)
     )
     setup = Setup(
-        run, plan, shared, private, folder, CsvLogger(folder, log_columns(plan)), training, score, candidate, notes
+        run, plan, shared, private, folder, CsvLogger(folder, log_columns(plan)), training, evaluation, candidate, notes
     )
     with contextlib.ExitStack() as on_failure:
         if not resumed:

@@ -14,8 +14,10 @@ from a3c.loggers import Progress, Row
 from a3c.runtime.clock import Clock
 from a3c.runtime.launcher import Episode, Evaluated, MetricSums
 from a3c.runtime.plan import Plan
+from a3c.runtime.verdict import History
 
 _SPEED_SECONDS = 10.0
+_ROW_SECONDS, _ROW_GROWTH = 2.0, 1.04  # a row of metrics is due after that time, or when the steps have grown so
 _DWARFING = 1000
 
 
@@ -48,7 +50,7 @@ class RunStats:
         self._episodes_until_judged = 0
         self._yet_to_finish: set[tuple[int, int]] = set()
         self.keys_seen: set[str] = set()
-        self.totals = MetricSums()
+        self.totals, self.history = MetricSums(), History(plan, saved.get("history", {}))
         self.dropped_in_a_row = 0  # of the last updates, because they were not finite
         self._seconds_before: float = saved.get("seconds", 0.0)
         self._stale_before: int = saved.get("stale_gradients", 0)
@@ -60,7 +62,7 @@ class RunStats:
         self.evaluation_step = 0
         self._metrics, self._metrics_row = MetricSums(), dict[str, float]()
         self._row_at = (self._seconds_before, plan.first_step)
-        self._history = collections.deque([(self._seconds_before, plan.first_step, self.episodes)])
+        self._lately = collections.deque([(self._seconds_before, plan.first_step, self.episodes)])
 
     @property
     def stale_gradients(self) -> int:
@@ -99,6 +101,7 @@ class RunStats:
             rows.append(self._row("episodes", cells))
             self.keys_seen.update(episode.info)
             self._recent.append(episode.total_reward)
+            self.history.add_episode(episode)
             self._episodes_until_judged -= 1
             judging = run.target_return is not None and not self.target_met_by and self._episodes_until_judged <= 0
             self._yet_to_finish.discard((episode.worker, episode.env))
@@ -131,11 +134,12 @@ class RunStats:
         updates = metrics.counts.get("skipped", 0)
         self.dropped_in_a_row = self.dropped_in_a_row + updates if metrics.sums.get("skipped", 0) == updates else 0
 
-    def metrics_rows(self) -> list[Row]:
-        """One row for all that was reported since the last; none if nothing was."""
-        (then, steps_then), now, steps = self._row_at, self.seconds(), self._counters.total(STEPS)
-        metrics, updates = self._metrics, self._counters.total(UPDATES)
-        if not metrics.seconds or now <= then:
+    def metrics_rows(self, everything: bool) -> list[Row]:
+        """One row for all that was reported since the last, if one is due."""
+        (then, steps_then), metrics = self._row_at, self._metrics
+        now, steps, updates = self.seconds(metrics.time), max(metrics.step, steps_then), metrics.updates
+        grown = metrics.counts and steps > _ROW_GROWTH * steps_then
+        if not metrics.seconds or now <= then or not (everything or grown or now - then >= _ROW_SECONDS):
             return []
         values = {name: total / metrics.counts[name] for name, total in metrics.sums.items()}
         values |= {f"{activity}_share": share for activity, share in time_shares(metrics).items()}
@@ -144,6 +148,7 @@ class RunStats:
         columns = self._columns["metrics"][3:]
         self._metrics_row = {name: float(f"{values[name]:.5g}") for name in columns if name in values}
         self._metrics, self._row_at = MetricSums(), (now, steps)
+        self.history.add_metrics(steps, self._metrics_row)
         return [self._row("metrics", (steps, round(now, 3), updates, *map(self._metrics_row.get, columns)))]
 
     def limit_reached(self) -> str | None:
@@ -160,11 +165,11 @@ class RunStats:
 
     def progress(self, request_stop: Callable[[], None], call_envs: Callable[..., object]) -> Progress:
         run, now, steps = self._plan.run, self.seconds(), self._counters.total(STEPS)
-        if now > self._history[-1][0]:
-            self._history.append((now, steps, self.episodes))
-        while len(self._history) > 2 and now - self._history[1][0] >= _SPEED_SECONDS:
-            self._history.popleft()
-        then, steps_then, episodes_then = self._history[0]
+        if now > self._lately[-1][0]:
+            self._lately.append((now, steps, self.episodes))
+        while len(self._lately) > 2 and now - self._lately[1][0] >= _SPEED_SECONDS:
+            self._lately.popleft()
+        then, steps_then, episodes_then = self._lately[0]
         left = [run.seconds - now] if run.seconds else []
         for limit, count, earlier in ((run.steps, steps, steps_then), (run.episodes, self.episodes, episodes_then)):
             if limit and count > earlier:
@@ -192,6 +197,7 @@ class RunStats:
             "restarts": self.restarts,
             "stale_gradients": self.stale_gradients,
             "recent_returns": list(self.target_met_by or self._recent),
+            "history": self.history.state(),
         }
 
     def _row(self, table: str, cells: tuple[Any, ...]) -> Row:

@@ -1,12 +1,14 @@
 """What a run says when it ends."""
 
 from pathlib import Path
+from typing import Any
 
 from a3c.files import duration, shell_word
 from a3c.loggers import Progress
 from a3c.runtime.launcher import MetricSums
 from a3c.runtime.plan import Plan
 from a3c.runtime.stats import RunStats, time_shares
+from a3c.runtime.verdict import Verdict
 from a3c.storage.run_folder import RunFolder
 
 _REASONS = {
@@ -45,17 +47,47 @@ def advice(plan: Plan, spent: MetricSums) -> str | None:
     return None
 
 
+def verdict_data(verdict: Verdict) -> dict[str, Any]:
+    """As summary.json holds it."""
+    played: dict[str, Any] | None = None
+    if report := verdict.evaluation:
+        error = report.standard_error if len(report.returns) > 1 else None
+        played = {
+            "mean": report.mean,
+            "standard_error": error,
+            "episodes": len(report.returns),
+            "capped": report.capped,
+        }
+    return {"evaluation": played, "start_return": verdict.start_return, "diagnosis": list(verdict.diagnosis)}
+
+
+def _verdict_lines(verdict: Verdict) -> list[str]:
+    score = "not evaluated."
+    if report := verdict.evaluation:
+        count, cut = len(report.returns), f", {report.capped} cut short" if report.capped else ""
+        error = f"+/- {report.standard_error:.2g} (standard error) over {count} fresh episodes"
+        score = f"{report.mean:.4g} {error if count > 1 else 'in one fresh episode'}{cut}."
+    if verdict.start_return is not None:
+        score += f" The first training episodes averaged {verdict.start_return:.4g}."
+    return [f"Score: {score}", *(f"Diagnosis: {sentence}" for sentence in verdict.diagnosis)]
+
+
 def closing_lines(
-    reason: str, progress: Progress, plan: Plan, stats: RunStats, folder: RunFolder, checkpoint: Path | None
+    reason: str,
+    progress: Progress,
+    verdict: Verdict,
+    plan: Plan,
+    stats: RunStats,
+    folder: RunFolder,
+    checkpoint: Path | None,
 ) -> list[str]:
     spent, headline = stats.totals, _REASONS.get(reason, f"Reached the limit on {reason}")
     headline += f" after {progress.steps:,} steps and {progress.episodes:,} episodes, in {duration(progress.seconds)}."
     if progress.mean_return is not None:
         headline += f" Mean return of the last {len(progress.recent_returns)}: {progress.mean_return:.4g}."
-    if progress.evaluation_return is not None:
-        headline += f" Last evaluation: {progress.evaluation_return:.4g}"
-        headline += "." if stats.evaluation_step == progress.steps else f", at step {stats.evaluation_step:,}."
-    lines = [headline]
+    if progress.evaluation_return is not None and not verdict.evaluation:
+        headline += f" Last evaluation: {progress.evaluation_return:.4g}, at step {stats.evaluation_step:,}."
+    lines = [headline, *_verdict_lines(verdict)]
     if shares := time_shares(spent):
         lines.append("Time: " + ", ".join(f"{activity} {share:.0%}" for activity, share in shares.items()) + ".")
     if tip := advice(plan, spent):

@@ -34,12 +34,13 @@ from a3c.runtime.pool import WorkerPool
 from a3c.runtime.recorder import Recorder
 from a3c.runtime.setup import Setup
 from a3c.runtime.stats import RunStats, time_shares
-from a3c.runtime.summary import advice, closing_lines
+from a3c.runtime.summary import advice, closing_lines, verdict_data
+from a3c.runtime.verdict import Verdict, verdict
 from a3c.runtime.worker import TrainingTask
 from a3c.storage.checkpoints import Checkpoint, deserialise
 from a3c.storage.run_folder import BEST, CANDIDATE
 
-_PROGRESS_SECONDS, _METRICS_SECONDS = 0.25, 2.0
+_PROGRESS_SECONDS = 0.25
 # For a worker to finish its step and close its envs: at a normal end, and after a signal or an error.
 _LEAVING_SECONDS, _HURRIED_SECONDS = 30.0, 4.0
 _CALLBACK_SECONDS = 30.0  # and for loggers
@@ -65,7 +66,10 @@ class Supervisor:
         self._setup, self.plan, self._counters = setup, setup.plan, setup.shared.counters
         self.folder, self._clock = setup.folder, Clock()
         self._stats = RunStats(setup.plan, self._counters, setup.training, self._clock)
-        self._score, self._candidate = setup.score, setup.candidate  # of the chosen policy; see selection.py
+        self._evaluation, self._candidate = setup.evaluation, setup.candidate  # see selection.py
+        self._score = setup.evaluation.mean if setup.evaluation else None  # of best.pt
+        if setup.training and "history" not in setup.training:
+            self._stats.history.read_log(setup.folder.path)
         self._why_chosen: str | None = None
         self._evaluating = setup.run.eval_every is not None  # until the evaluator is given up
         self._launcher = launcher
@@ -80,7 +84,7 @@ class Supervisor:
         self.in_child = False  # whether this thread may be inside a child's code, which only an exception would end
         self._showing = _Every(_PROGRESS_SECONDS)
         self.notes: list[str] = []
-        self.reason = ""
+        self.reason, self.verdict = "", Verdict()
         self.checkpoint: Path | None = None  # which holds the policy, once the run has ended
         self.error: BaseException | None = None
         self.progress = self._progress()
@@ -168,12 +172,12 @@ class Supervisor:
 
     def _train(self) -> None:
         run, stats = self._setup.run, self._stats
-        self._score = self._why_chosen = None
+        self._score = self._evaluation = self._why_chosen = None
         self._recorder.saver.set_best_aside(self._counters.total(STEPS))  # from now on, the last weights stand
         self._counters.seconds = stats.seconds()
         for slot in range(self.plan.evaluator):
             self._pool.launch(slot)
-        measuring, saving = _Every(_METRICS_SECONDS), _Every(run.checkpoint_every)
+        saving = _Every(run.checkpoint_every)
         under_way, work_before = False, self._work()
         while not self.error:
             self._attend()
@@ -185,10 +189,8 @@ class Supervisor:
             if reason := self._requested or stats.limit_reached():
                 self.reason = reason
                 return
-            if measuring.due():
-                self._recorder.log("metrics", stats.metrics_rows())
-                if not stats.episodes and stats.seconds() > _NO_EPISODE_SECONDS:
-                    self._note_no_episode()
+            if not stats.episodes and stats.seconds() > _NO_EPISODE_SECONDS:
+                self._note_no_episode()
             if saving.due():
                 self._save(last=False)
                 self._save_replay(last=False)
@@ -210,7 +212,7 @@ class Supervisor:
         if self._pool.ever_launched(0):
             self._stats.stop_clock()
             self._recorder.log("episodes", self._stats.episode_rows(everything=True))
-            self._recorder.log("metrics", self._stats.metrics_rows())
+            self._recorder.log("metrics", self._stats.metrics_rows(everything=True))
             self._save(last=True)
             self._save_replay(last=True)
 
@@ -304,6 +306,7 @@ class Supervisor:
                 stats.add_episode(message)
             case MetricSums():
                 stats.add_metrics(message)
+                self._recorder.log("metrics", stats.metrics_rows(everything=False))
                 if stats.dropped_in_a_row >= _MOST_DROPPED:
                     self._fail_for_dropped_updates()
             case Ready():
@@ -321,8 +324,10 @@ class Supervisor:
                         "Give the env a time limit, or raise eval_max_steps."
                     )
             case Chosen():
-                self._score, self._why_chosen = message.mean_return, message.note
-                self._recorder.saver.keep(BEST, message.checkpoint)
+                self._evaluation, self._why_chosen = message.report, message.note
+                if message.checkpoint:
+                    self._score = message.report.mean
+                    self._recorder.saver.keep(BEST, message.checkpoint)
             case Called():
                 self.calls.answered(slot, message)
             case Finished():
@@ -377,6 +382,13 @@ class Supervisor:
         limited = self.plan.spec.interface.time_limit or self.plan.kind != "single"
         self._note("No episode has finished, so there is no return to report." + ("" if limited else advice))
 
+    def _judged(self) -> Verdict:
+        """A curriculum changes the task, and agents may be rivals: there, returns do not measure progress."""
+        normalizer = self.plan.spec.preprocessor().normalizer
+        normalizer.set(self._setup.shared.moments.merged())
+        judge_returns = self.reason != "target" and self.plan.agents == 1 and not self.calls.history.calls
+        return verdict(self._stats.history, self._evaluation, self.plan, normalizer, judge_returns)
+
     def _close_records(self) -> None:
         self.calls.close()
         stats, run = self._stats, self._setup.run
@@ -408,8 +420,9 @@ class Supervisor:
             "notes": self.notes,
         }
         summary |= {"time_shares": time_shares(stats.totals), "advice": advice(self.plan, stats.totals)}
-        self._recorder.finish_files(summary)
+        self.verdict = self._judged()
+        self._recorder.finish_files(summary | verdict_data(self.verdict))
         self.checkpoint = self._recorder.saver.policy_file
-        lines = closing_lines(reason, progress, self.plan, stats, self.folder, self.checkpoint)
+        lines = closing_lines(reason, progress, self.verdict, self.plan, stats, self.folder, self.checkpoint)
         self._recorder.finish_screen(lines, patience)
         self.error = self.error or self._recorder.error

@@ -66,6 +66,7 @@ class TrainingTask:
 
 
 _REPORT_SECONDS, _IDLE_SECONDS = 0.25, 0.002
+_REPORT_GROWTH = 1.02  # of the run's steps, so that a short run has many reports too
 
 
 class Reporter:
@@ -75,7 +76,7 @@ class Reporter:
         self._run, self._slot, self._counters, self._outbox = plan.run, slot, counters, outbox
         self._may_sleep = plan.traits.concurrent
         self._row = counters.row(slot).data  # a memoryview is quicker than an array, element by element
-        self._metrics = MetricSums()
+        self._metrics, self._report_at = MetricSums(), 0.0
         self._activity: Activity | None = None
         self.start_clock()
 
@@ -109,7 +110,8 @@ class Reporter:
         now = time.perf_counter()
         self._spent[self._activity] += now - self._since
         self._activity, self._since = activity, now
-        if now - self._reported >= _REPORT_SECONDS and not self._outbox.full:
+        grown = activity is None and self._metrics.counts and self._counters.total(STEPS) >= self._report_at
+        if (grown or now - self._reported >= _REPORT_SECONDS) and not self._outbox.full:
             self.flush()
 
     def flush(self) -> None:
@@ -117,8 +119,10 @@ class Reporter:
         self._metrics.seconds = {**spent, "cpu": time.process_time() - self._cpu}
         if self._slot < self._run.workers:
             self._metrics.seconds |= {"sampling": sum(spent.values()), "held_back": spent["waiting"]}
+        self._metrics.time, total = time.monotonic(), self._counters.total
+        self._metrics.step, self._metrics.updates = total(STEPS), total(UPDATES)
         self._outbox.send(self._metrics)
-        self._metrics = MetricSums()
+        self._metrics, self._report_at = MetricSums(), _REPORT_GROWTH * total(STEPS)
         self.start_clock()
 
     def idle(self) -> None:

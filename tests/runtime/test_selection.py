@@ -93,7 +93,7 @@ def test_a_challenger_wins_only_if_it_is_clearly_better(lead, least, most):
 
 
 def test_a_greedy_policy_that_is_as_good_as_training_has_no_challenger():
-    last, earlier = (selection.scored({}, returns, 0) for returns in ([9, 10, 11], [8, 10, 13]))
+    last, earlier = (selection.scored({}, a3c.Evaluation(returns, [], 0), 0) for returns in ([9, 10, 11], [8, 10, 13]))
     assert selection.challengers(last, 10, earlier) == []
 
 

@@ -110,7 +110,9 @@ class ParameterServer:
     def _adjusted(self, message: Message, shift: float) -> Message:
         if isinstance(message, Episode | Ready):
             return message._replace(time=message.time + shift)
-        if isinstance(message, MetricSums) and "lag" in message.sums:
-            message.sums["lag"] += self._lag_on_the_way
-            self._lag_on_the_way = 0
+        if isinstance(message, MetricSums):
+            message.time += shift
+            if "lag" in message.sums:
+                message.sums["lag"] += self._lag_on_the_way
+                self._lag_on_the_way = 0
         return message

@@ -75,12 +75,12 @@ class RemoteParameterStore(ParameterStore):
             super().pull(local, part)
             self._pulled = self._version
 
-    def push(self, local: nn.Module, part: str, learning_rate: float, max_grad_norm: float | None) -> bool:
+    def push(self, local: nn.Module, part: str, learning_rate: float, max_grad_norm: float | None) -> float:
         with self._changed:
-            finite = super().push(local, part, learning_rate, max_grad_norm)
+            norm = super().push(local, part, learning_rate, max_grad_norm)
         if part == self._parts[-1]:
             self._updated.set()
-        return finite
+        return norm
 
     def apply(self, part: str, learning_rate: float, gradient: Tensor) -> None:
         self._queued.append(Push(part, learning_rate, gradient.numpy().copy(), self._pulled, self._version))
