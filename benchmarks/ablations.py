@@ -16,17 +16,17 @@ import tyro
 
 import a3c
 from a3c.config.machine import usable_cores
-from benchmarks import measure, optimum, suite, tasks
+from benchmarks import learning, measure, tasks
 
 _STEPS = {"a3c": 100_000, "ppo": 50_000}  # on the suite
-_SUITE, _OPTIMA = list(suite.TASKS), [name for name in optimum.TASKS if name != "rare_catastrophe"]
+_SUITE, _OPTIMA = list(learning.SUITE), [name for name in learning.OPTIMA if name != "rare_catastrophe"]
 _ALL, _BOXES, _IMAGES = _SUITE + _OPTIMA, ["hopper", "half_cheetah", "pendulum"], ["door_key", "breakout"]
 _QUICK = ["lunar_lander", "half_cheetah", "pendulum", "pong"]
 # What the suite lacks: a time limit of a few steps, many continuous actions, and large images.
 _EXTRA = {
-    "simple_spread": suite.Task("simple_spread", 0, -27.2, {"a3c": -18.8, "ppo": -18.8}),
-    "humanoid": suite.Task("Humanoid", 0, 110, {"a3c": 600, "ppo": 600}),
-    "pong": suite.Task("Pong", 250_000, -21, {"a3c": 18}),
+    "simple_spread": learning.Task("simple_spread", 0, -27.2, {"a3c": -18.8, "ppo": -18.8}),
+    "humanoid": learning.Task("Humanoid", 0, 110, {"a3c": 600, "ppo": 600}),
+    "pong": learning.Task("Pong", 250_000, -21, {"a3c": 18}),
 }
 
 
@@ -47,6 +47,7 @@ ABLATIONS = {
     "barrier": Ablation({"barrier_coefficient": 0}, [name for name in _ALL if name not in _BOXES]),
     "overshoot": Ablation({"overshoot_coefficient": 0}, [*_BOXES, "humanoid"]),
     "correlated noise": Ablation({"noise_color": 0}, [*_BOXES, "humanoid"], ("ppo",)),
+    "correlated discrete noise": Ablation({"discrete_noise_color": 0}, ["pong"], ("a3c",)),
     "time-limit horizon": Ablation({"adapt_horizon": False}, [*_OPTIMA, "simple_spread"]),
     # Inline workers take turns, so no weights get old there. These rows have real processes.
     "nothing, in processes": Ablation({"backend": "local"}, _ALL, ("a3c",)),
@@ -68,16 +69,16 @@ class Trial(NamedTuple):
 
 
 def _score(trial: Trial) -> float:
-    """The share of the way to the optimum or, on the suite, from random play to the goal."""
+    """The share of the way to the optimum or, on the suite, from random play to a good score."""
     torch.set_num_threads(1)
     settings = {"backend": "inline", "workers": 2, **ABLATIONS[trial.without].settings}
-    if trial.task in optimum.TASKS:
-        return optimum.share(trial.task, trial.algorithm, trial.seed, **settings)
-    env, task = getattr(tasks, trial.task), (suite.TASKS | _EXTRA)[trial.task]
+    if trial.task in learning.OPTIMA:
+        return learning.share(trial.task, trial.algorithm, trial.seed, **settings)
+    env, task = getattr(tasks, trial.task), (learning.SUITE | _EXTRA)[trial.task]
     steps = (trial.task in _EXTRA and task.steps) or _STEPS[trial.algorithm]
     settings |= {"steps": steps, "seed": trial.seed, "eval_every": None, "quiet": True}
     mean = a3c.evaluate(a3c.train(env, trial.algorithm, **settings).policy, env, 10).mean
-    return (mean - task.random) / (task.goals[trial.algorithm] - task.random)
+    return (mean - task.random) / (task.good[trial.algorithm] - task.random)
 
 
 def _read(data: Path) -> dict[Trial, float]:
@@ -117,7 +118,7 @@ def main(
         for name in without
         for algorithm in ABLATIONS[name].algorithms
         for task in ABLATIONS[name].tasks
-        if task in tasks and (task not in _EXTRA or algorithm in _EXTRA[task].goals)
+        if task in tasks and (task not in _EXTRA or algorithm in _EXTRA[task].good)
         if (trial := Trial(name, algorithm, task, seed)) not in done
     ]
     with measure.scratch(), ProcessPoolExecutor(usable_cores(), get_context("spawn")) as pool:

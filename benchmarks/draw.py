@@ -12,13 +12,9 @@ from numpy.typing import NDArray
 from a3c.plotting.curves import trailing_mean
 from a3c.plotting.drawing import tidy
 from benchmarks import measure
-from benchmarks.suite import TASKS
+from benchmarks.atari import REFERENCES
+from benchmarks.learning import SUITE
 
-_TITLES = {
-    "pong": "A3C on Pong",
-    "breakout": "A3C on Breakout",
-    "space-invaders": "A3C on SpaceInvaders",
-}
 _WINDOW = 20
 
 
@@ -68,7 +64,7 @@ def _draw_suite() -> None:
     runs = _binned_curves("suite")
     figure = Figure(figsize=(9, 6.4), layout="constrained")
     panels = figure.subplots(3, 3).ravel()
-    for number, (panel, (name, task)) in enumerate(zip(panels, TASKS.items(), strict=True)):
+    for number, (panel, (name, task)) in enumerate(zip(panels, SUITE.items(), strict=True)):
         for algorithm, color in (("a3c", "C0"), ("ppo", "C1")):
             seeds = runs[name, algorithm]
             x = np.linspace(max(steps[0] for steps, _ in seeds), min(steps[-1] for steps, _ in seeds), 100)
@@ -80,23 +76,40 @@ def _draw_suite() -> None:
     figure.savefig(measure.ROOT / "plots/suite.png", dpi=110)
 
 
+def _draw_atari() -> None:
+    runs = _binned_curves("atari")
+    figure = Figure(figsize=(9, 4.6), layout="constrained")
+    panels = figure.subplots(2, 3).ravel()
+    for number, (panel, (name, (_, reference))) in enumerate(zip(panels, REFERENCES.items(), strict=True)):
+        for algorithm, color in (("a3c", "C0"), ("ppo", "C1")):
+            for steps, returns in runs.get((name, algorithm), ()):
+                panel.plot(steps, returns, color=color, linewidth=2, label=algorithm.upper())
+        panel.axhline(reference, color="0.5", linestyle="--", linewidth=1, label="published PPO at 2.5M")
+        panel.set_title(name, loc="left", fontsize=10)
+        tidy(panel, "steps", bottom=number >= 3)
+    panels[0].legend(loc="upper left", frameon=False, fontsize=8)
+    figure.supylabel("training return, one seed", fontsize=10)
+    figure.savefig(measure.ROOT / "plots/atari.png", dpi=110)
+
+
+def _draw_pong() -> None:
+    runs = _smoothed_curves("pong")
+    x = np.linspace(min(steps[0] for steps, _ in runs), max(steps[-1] for steps, _ in runs), 500)
+    figure = Figure(figsize=(6.4, 4), layout="constrained")
+    panel = figure.subplots()
+    _median_and_band(panel, x, runs, "C0", f"median of {len(runs)} seeds", "worst to best")
+    panel.legend(loc="lower right", frameon=False, title="a run that has ended keeps its score", title_fontsize=8)
+    panel.set_title("A3C on Pong", loc="left")
+    panel.set_ylabel(f"mean return of {_WINDOW} episodes")
+    tidy(panel, "steps", bottom=True)
+    figure.savefig(measure.ROOT / "plots/pong.png", dpi=120)
+
+
 def main() -> None:
     _draw_plain()
     _draw_suite()
-    for name, title in _TITLES.items():
-        runs = _smoothed_curves(name)
-        x = np.linspace(min(steps[0] for steps, _ in runs), max(steps[-1] for steps, _ in runs), 500)
-        figure = Figure(figsize=(6.4, 4), layout="constrained")
-        panel = figure.subplots()
-        _median_and_band(panel, x, runs, "C0", f"median of {len(runs)} seeds", "worst to best")
-        if len(runs) > 1:
-            panel.legend(
-                loc="lower right", frameon=False, title="a run that has ended keeps its score", title_fontsize=8
-            )
-        panel.set_title(title, loc="left")
-        panel.set_ylabel(f"mean return of {_WINDOW} episodes")
-        tidy(panel, "steps", bottom=True)
-        figure.savefig(measure.ROOT / f"plots/{name}.png", dpi=120)
+    _draw_atari()
+    _draw_pong()
 
 
 if __name__ == "__main__":

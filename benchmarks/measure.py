@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import psutil
+import tyro
 
 import a3c
 from a3c.config.machine import usable_cores
@@ -127,6 +128,6 @@ def keep_binned_curve(run_dir: Path, key: list[Any], path: Path, points: int = 2
             writer.writerow([*key, f"{step:.0f}", f"{mean:.4g}"])
 
 
-def verdict(what: str, met: bool) -> bool:
-    print(f"{'met' if met else 'MISSED'}: {what}", flush=True)
-    return met
+def commands(*functions: Callable[..., None]) -> None:
+    """A script's command line: each function is a subcommand."""
+    tyro.extras.subcommand_cli_from_dict({each.__name__.replace("_", "-"): each for each in functions})

@@ -1,21 +1,21 @@
-"""One inline run on each task of `benchmarks.optimum`, by A3C and PPO in turn."""
+"""One inline run on each task of `benchmarks.learning optima`, by A3C and PPO in turn."""
 
 import itertools
 
 import numpy as np
 import pytest
 
-from benchmarks.optimum import GOAL, TASKS, share
+from benchmarks.learning import OPTIMA, share
 from envs.known_optima import RandomMDP
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "algorithm"),
-    list(zip([name for name in TASKS if name != "rare_catastrophe"], itertools.cycle(["ppo", "a3c"]))),
+    list(zip([name for name in OPTIMA if name != "rare_catastrophe"], itertools.cycle(["ppo", "a3c"]))),
 )
 def test_the_defaults_find_the_optimum(task, algorithm):
-    assert share(task, algorithm, seed=3, backend="inline", workers=2) >= GOAL
+    assert share(task, algorithm, seed=3, backend="inline", workers=2) >= 0.9
 
 
 def test_a_random_mdps_optimum_is_the_best_of_all_policies():

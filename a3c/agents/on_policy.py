@@ -13,6 +13,7 @@ from a3c.agents.recipe import Recipe
 from a3c.agents.worker import CheckedWorker, ContractError, Worker
 from a3c.config.algorithms import OnPolicy
 from a3c.data.collector import Choose, Collector
+from a3c.data.noise import ColoredGumbelNoise
 from a3c.data.rollout import Rollout, blank_rollout
 from a3c.data.runner import EnvRunner
 from a3c.errors import ConfigError
@@ -32,7 +33,9 @@ class OnPolicyLoop:
         self.model, self.store, self.monitor, self.random = model, context.shared.store, context.monitor, context.random
         self.store.pull(model)  # a user's `__init__` may copy the weights
         self.recipe = Recipe.of(self.config, model, context)
-        custom, sample = agent.custom_worker, functools.partial(runner.choose, model.distribution)
+        color, shape = self.config.discrete_noise_color, (runner.envs.count, model.distribution.options)
+        gumbel = ColoredGumbelNoise(color, shape, self.random) if color else None
+        custom, sample = agent.custom_worker, functools.partial(runner.choose, model.distribution, gumbel=gumbel)
         worker = (custom or agent.worker)._build(self.config, model, self.recipe, sample, self.monitor.schedule)
         self.worker: Worker | CheckedWorker = CheckedWorker(worker, lambda: runner.timestep) if custom else worker
 

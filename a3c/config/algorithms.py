@@ -54,6 +54,7 @@ class OnPolicy(Algorithm):
         "The weight of a log barrier, which revives options that have become nearly impossible.", least=0
     )
     overshoot_coefficient: float = setting("The weight of a penalty on means that lie outside their Box.", least=0)
+    discrete_noise_color: float = setting("As noise_color, for discrete actions.", least=0, most=4)
     novelty_coefficient: float = setting("The size of a bonus for rare observations, until rewards are found.", least=0)
     adapt_horizon: bool = setting("Keep the horizon within the time limit, by a lower gamma. Off if gamma is given.")
     target_kl: float = setting(

@@ -22,7 +22,7 @@ _COMMON: dict[str, Values] = {
         "separate_critic": True,
         "noise_color": 0.0,
     },
-    "on-policy": {"steps": 1_000_000, "envs_per_worker": 8},
+    "on-policy": {"steps": 1_000_000, "envs_per_worker": 8, "discrete_noise_color": 0.0},
     "off-policy": {
         "steps": 200_000,
         "workers": 1,
@@ -129,33 +129,22 @@ _ATARI: dict[str, Values] = {
         "adapt_horizon": False,
         "target_kl": 0.0,
         "novelty_coefficient": 0.0,
+        "discrete_noise_color": 1.0,  # one step of four frames changes little, so exploration must last for many
         "value_coefficient": 2.0,
-        "barrier_coefficient": 0.015,
         "entropy_floor": 0.05,
         "full_rate_workers": 2,
-        "least_rollout_length": 32,
     },
-    # A reward often comes tens of steps after the action that earned it. Long rollouts and a high lambda credit that
-    # action before the critic can.
-    "a3c": {
-        "envs_per_worker": 12,  # with fewer, acting costs too much; with more, a worker passes 400 MB
-        "gae_lambda": 0.98,
-        "schedule_steps": 600_000,
-        "learning_rate": 4.5e-3,
-        "learning_rate_floor": 0.25,
-        "pull_before_learning": False,
-    },
+    "a3c": {"rollout_length": 16, "least_rollout_length": 16, "gae_lambda": 0.95, "learning_rate": 2.5e-3},
     "ppo": {
         "rollout_length": 32,
+        "least_rollout_length": 32,
         "gae_lambda": 0.9,
-        "learning_rate": 3.5e-3,
-        "learning_rate_floor": 0.3,
-        "schedule_steps": 450_000,
+        "learning_rate": 3e-3,
         "epochs": 1,
         "clip_range": 0.2,
     },
 }
-_PONG: Values = {"steps": 4_000_000, "target_return": 18.0}
+_PONG: Values = {"steps": 1_500_000, "target_return": 18.0}
 # Where returns are noisy, or the greedy policy lags them, a target would be met too early: those run to a limit.
 _PRESETS: dict[str, dict[str, Values]] = {
     # A greedy policy may win from most starts and lose from the rest, however well training goes.
@@ -236,9 +225,6 @@ _PLAIN_IMAGES: dict[str, Values] = {
 # How the defaults of A3C and PPO, which were tuned with two workers, follow the run's size. `_scaled` reads these.
 # A gradient comes about `workers - 1` updates late, and Adam's momentum would delay it further.
 _MANY_WORKERS: dict[str, Values] = {"on-policy": {"adam_beta1": 0.0}}
-_MANY_ATARI_WORKERS: dict[str, Values] = {
-    "a3c": {"pull_before_learning": True, "gae_lambda": 0.97, "learning_rate_floor": 0.3}
-}
 _FEW_WORKERS, _FEW_ENVS = 2, 4
 _WIDE, _WIDE_MINIBATCH = 64, 2048  # envs of a vector env; steps
 _MOST_LEARNERS = 2  # by default: more have not been measured
@@ -282,7 +268,6 @@ def resolve(
         (_GRIDS, images and grids and not own_code),
         (_ATARI, atari),
         (_MANY_WORKERS, many),
-        (_MANY_ATARI_WORKERS, many and atari),
     ]
     learning = [(_PLAIN, True), (_PLAIN_IMAGES, images)] if algorithm.plain else tuned
     values: Values = {"workers": cores, "learners": min(usable_cores(), _MOST_LEARNERS)}

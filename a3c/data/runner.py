@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from a3c.config.algorithms import Algorithm
 from a3c.config.run import Activity
+from a3c.data.noise import ColoredNoise
 from a3c.data.statistics import NormalizerUpdater
 from a3c.envs.batch import Batch
 from a3c.envs.observations import TimeStep
@@ -41,34 +42,6 @@ class Monitor(Protocol):
 
     def updated(self, metrics: dict[str, float]) -> None:
         """One update was pushed."""
-
-
-_NOISE_LENGTH = 1024
-
-
-class ColoredNoise:
-    """Gaussian noise of unit variance whose power falls as frequency ** -color: 0 is white, 1 pink, 2 red
-    (Eberhard et al. 2023; Hollenstein et al. 2023).
-
-    Each single draw is a standard normal, so log-probabilities are those of the policy's own Gaussian.
-    """
-
-    def __init__(self, color: float, shape: tuple[int, ...], random: np.random.Generator) -> None:
-        self.color = color
-        frequencies = np.maximum(np.abs(np.fft.fftfreq(_NOISE_LENGTH)), 1 / _NOISE_LENGTH)
-        power = frequencies**-color
-        self._filter = np.sqrt(power / power.mean())[: _NOISE_LENGTH // 2 + 1]
-        self._random, self._rows, self._times = random, np.arange(shape[0]), np.zeros(shape[0], np.intp)
-        self._sequences = np.empty((*shape, _NOISE_LENGTH))
-
-    def draw(self, rows: Any = slice(None)) -> NDArray[Any]:
-        """The next values of these rows. Each row has a pace of its own."""
-        rows, times = self._rows[rows], self._times[rows]
-        if not times.all():
-            white = self._random.standard_normal(self._sequences[spent := rows[times == 0]].shape)
-            self._sequences[spent] = np.fft.irfft(np.fft.rfft(white) * self._filter)
-        values, self._times[rows] = self._sequences[rows, ..., times], (times + 1) % _NOISE_LENGTH
-        return values
 
 
 class EnvRunner:
@@ -114,9 +87,14 @@ class EnvRunner:
         if color != self._noise.color:
             self._noise = ColoredNoise(color, (self.envs.count, self.preprocessor.actions.reals), self.random)
 
-    def choose(self, distribution: ActionDistribution, outputs: NDArray[np.float32]) -> NDArray[np.float32]:
+    def choose(
+        self, distribution: ActionDistribution, outputs: NDArray[np.float32], gumbel: ColoredNoise | None = None
+    ) -> NDArray[np.float32]:
+        """Draws the ready envs' actions from their `outputs`. Without `gumbel`, discrete ones are independent."""
         mask = self.timestep.mask if self.timestep.masked else None
-        return distribution.sample(outputs, mask, self.random, self.noise() if distribution.reals else None)
+        noise = self.noise() if distribution.reals else None
+        drawn = None if gumbel is None else gumbel.draw(slice(None) if self.rows is None else self.rows)
+        return distribution.sample(outputs, mask, self.random, noise, drawn)
 
     def choose_uniformly(self) -> NDArray[np.float32]:
         """Each legal option and each part of a Box is as likely as any other; the reals keep the noise's colour."""

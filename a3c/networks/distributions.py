@@ -58,6 +58,7 @@ class ActionDistribution:
         mask: NDArray[np.bool_] | None,
         random: np.random.Generator | None,
         noise: NDArray[Any] | None = None,
+        gumbel: NDArray[Any] | None = None,
     ) -> NDArray[np.float32]:
         """Action vectors [N, width]; the likeliest ones if `random` is None.
 
@@ -65,12 +66,13 @@ class ActionDistribution:
             outputs: [N, options + 2 * reals].
             mask: [N, options], the legal options.
             noise: [N, reals] of unit variance, to use in place of independent draws.
+            gumbel: [N, options], likewise for the discrete actions.
         """
         actions = np.empty((len(outputs), self.choices + self.reals), np.float32)
         if self.choices:
             logits: NDArray[Any] = outputs[:, : self.options]
             if random is not None:
-                logits = logits + random.gumbel(size=logits.shape)
+                logits = logits + (random.gumbel(size=logits.shape) if gumbel is None else gumbel)
             if mask is not None:
                 logits = np.where(mask, logits, -np.inf)
             if self._ragged:

@@ -13,7 +13,7 @@ from a3c.runtime.plan import Plan
 _MEGABYTE = 2**20
 _PROCESS_BYTES = 170 * _MEGABYTE  # what a child that has imported torch does not share with the others
 _CUDA_BYTES = 1100 * _MEGABYTE  # a process's context, in the machine's own memory
-_NOISE_BYTES, _EMULATOR_BYTES = 24 * 1024, _MEGABYTE  # for each real of an env's action; for an Atari env
+_NOISE_BYTES, _EMULATOR_BYTES = 24 * 1024, _MEGABYTE  # for each sequence of an env's noise; for an Atari env
 _DESCRIPTORS_A_CHILD, _DESCRIPTORS_A_RUN = 3, 32
 
 
@@ -59,9 +59,8 @@ def check_resources(plan: Plan, model: Model | None = None) -> None:
     sample = 4 * (
         inputs + codec.options + 2 * codec.reals + network.hidden_size * (network.layers + 4 * bool(network.core))
     )
-    an_env = (
-        2 * sample * (plan.agent.rollout_length + 1) + _NOISE_BYTES * codec.reals + _EMULATOR_BYTES * plan.source.atari
-    )
+    noises = codec.reals + codec.options * bool(plan.spec.algorithm.values().get("discrete_noise_color"))
+    an_env = 2 * sample * (plan.agent.rollout_length + 1) + _NOISE_BYTES * noises + _EMULATOR_BYTES * plan.source.atari
     private = workers * (2 * weights + plan.rows * an_env)
     private += plan.learners * (2 * weights + 4 * sample * plan.agent.batch_size)
     need = shared + private + children * _PROCESS_BYTES + contexts * _CUDA_BYTES

@@ -90,7 +90,9 @@ def verdict(
     if (poor or rising) and largest:
         critic = critic or _blindness(history.trends["explained_variance"])
     entropy = _lost_entropy(history.trends["entropy"], plan) if poor else None
-    return Verdict(evaluation, start and start.mean, tuple(filter(None, (poor, None if diverged else rising, critic, entropy))))
+    return Verdict(
+        evaluation, start and start.mean, tuple(filter(None, (poor, None if diverged else rising, critic, entropy)))
+    )
 
 
 def _beats(score: Score, other: Score) -> bool:

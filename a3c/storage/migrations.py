@@ -7,6 +7,7 @@ FORMAT = 2  # of run folders and of checkpoints
 _RETIRED = {"a3c": ("replays", "replay_size")}
 # Settings that a file of format 1 may lack, each with the value that gives the behaviour from before there was one.
 _ON_POLICY = {"adapt_horizon": False, "target_kl": 0.0, "novelty_coefficient": 0.0, "overshoot_coefficient": 0.0}
+_ON_POLICY |= {"discrete_noise_color": 0.0}
 _OFF_POLICY = {"adapt_warmup": False, "policy_delay": 1, "replay_recency": 0.0}
 _ADDED: dict[str, dict[str, Any]] = {
     "a3c": {**_ON_POLICY, "pull_before_learning": False},

@@ -16,7 +16,7 @@ from torch.distributions import Categorical, Normal, TanhTransform, TransformedD
 
 import a3c
 from a3c.agents.losses import clipped_policy_loss, squashed_gaussian
-from a3c.data.runner import ColoredNoise
+from a3c.data.noise import ColoredGumbelNoise, ColoredNoise
 
 
 @given(st.integers(0, 999), st.sampled_from([0.1, 0.2, 0.5]))
@@ -143,3 +143,10 @@ def test_colored_noise_is_standard_normal_with_the_right_spectrum(color):
     assert draws[[0, 500]].std(1) == pytest.approx([1, 1], abs=0.05)
     power = (np.abs(np.fft.rfft(draws, axis=0)) ** 2).mean(1)
     assert np.log(power[4] / power[256]) / np.log(64) == pytest.approx(color, abs=0.05)
+
+
+def test_correlated_discrete_actions_last_but_keep_the_policys_probabilities():
+    noise, probabilities = ColoredGumbelNoise(1, (3000, 3), np.random.default_rng(0)), np.array([0.6, 0.3, 0.1])
+    actions = np.stack([(np.log(probabilities) + noise.draw()).argmax(1) for _ in range(200)])
+    assert np.bincount(actions.ravel()) / actions.size == pytest.approx(probabilities, abs=0.02)
+    assert (actions[1:] == actions[:-1]).mean() > 0.7  # independent draws repeat 46% of the time

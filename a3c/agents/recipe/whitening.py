@@ -1,8 +1,12 @@
-"""Gradient whitening: each weight matrix's gradient is decorrelated before Adam sees it.
+"""Gradient whitening, with the two covariances of Shampoo (Gupta et al. 2018). Before Adam sees the gradient G of a
+weight matrix,
 
-Adam rescales single weights, but a layer's inputs move together, so a few directions take up nearly all of
-each gradient. Dividing those out, with the two covariances that Shampoo keeps (Gupta et al. 2018), lets the
-rest be learned as fast. The statistics are each worker's own, and are rebuilt in a few updates after a restart.
+    G <- L^(-1/2) G R^(-1/2),   where L and R are running means of G G^T and G^T G.
+
+Adam rescales each weight by itself. But a layer's inputs are correlated, so a few directions make up nearly all of
+each gradient. Dividing by the covariances lets the other directions be learned as fast.
+
+Each worker has its own statistics, and gathers them again after a restart.
 """
 
 import functools
@@ -12,16 +16,16 @@ from torch import Tensor, nn
 
 from a3c.agents.recipe.addition import Addition
 
-_WIDEST_INPUT, _WIDEST_OUTPUT = 1024, 128  # wider sides would cost more than they save
-_NARROWEST_OUTPUT = 9  # a head's few outputs are no features, and one direction of logits has no gradient
-_DECAY, _DAMPING, _FIRST_DAMPING = 0.98, 0.003, 0.3  # the last is added, and falls as samples gather
-# Adam's first steps are its largest, and plain ones shift all outputs together. That is noise to a policy, but just
-# what a critic needs first, so a separate one waits.
+_WIDEST_INPUT, _WIDEST_OUTPUT = 1024, 128  # a larger covariance would cost more than it saves
+_NARROWEST_OUTPUT = 9  # the few outputs of a head are left alone: one direction of logits never has a gradient
+_DECAY, _DAMPING, _FIRST_DAMPING = 0.98, 0.003, 0.3  # the last is added, and fades as samples gather
+# Adam's first steps are its largest, and without whitening they shift all outputs together. That only disturbs a
+# policy, so it is whitened from the first update. A separate critic needs just that shift, so it waits.
 _FIRST_INVERSIONS = (1, 2, 3, 5, 7)
-# In this worker's updates. With more than two workers, the weights move further in each, and the gaps shrink.
+# In this worker's updates. With more than two workers the weights move further in each, so the intervals are shorter.
 _WARM_UP, _SAMPLE_EVERY, _INVERT_EVERY, _LEAST_INVERT_EVERY = 10, 3, 100, 20
-# Features of a few inputs span few directions, and those turn between inversions: whitening alone would spend each
-# update beside them. So this much of the plain gradient stays, by norm. With convolutions that gained nothing.
+# With few inputs, the features span only a few directions, which drift between two inversions. Whitening would then
+# magnify the drift and little else. So this share of the plain gradient is added back, unless there are convolutions.
 _PLAIN_SHARE = 0.3
 _norm = torch.linalg.vector_norm
 
@@ -92,7 +96,7 @@ class _Side:
         self._covariance.addmm_(matrix.T, matrix, beta=_DECAY)
 
     def invert(self, damping: float) -> None:
-        """Relative to the mean eigenvalue, so that the gradient keeps its own scale."""
+        """The covariance is first divided by its mean eigenvalue, so that the gradient keeps its own scale."""
         mean = self._covariance.diagonal().mean()
         if not 0 < mean < torch.inf:  # no gradient yet, or one that was not finite: start again
             self._covariance.zero_()

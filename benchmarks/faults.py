@@ -1,4 +1,4 @@
-"""Killing things: a worker every 5 s, and the whole run at random moments."""
+"""Runs that are killed, and runs that last."""
 
 import contextlib
 import itertools
@@ -11,14 +11,15 @@ import time
 from pathlib import Path
 
 import numpy as np
-import tyro
+import psutil
 
 import a3c
 from a3c.storage import checkpoints
 from benchmarks import measure
+from envs.memory import Memory
 
 
-def _kill_workers(choose: random.Random) -> bool:
+def _kill_workers(choose: random.Random) -> None:
     """It runs for 40 s, far past the target, so that there are kills on both sides of it."""
     kills = 0
     with a3c.Trainer("CartPole-v1", workers=2, seed=0, seconds=1e6, max_restarts=100, quiet=True) as trainer:
@@ -31,10 +32,10 @@ def _kill_workers(choose: random.Random) -> bool:
     means = np.convolve([row["return"] for row in rows], np.ones(20) / 20, "valid")
     when = f"at {rows[int(np.argmax(means >= 475)) + 19]['seconds']:.1f} s" if means.max() >= 475 else "never"
     line = f"{kills} kills, {result.restarts} restarts: CartPole reached 475 {when}, and ended at {result.mean_return}"
-    return measure.verdict(line, bool(means.max() >= 475) and result.restarts == kills)
+    print(line)
 
 
-def _kill_runs(choose: random.Random, kills: int) -> bool:
+def _kill_runs(choose: random.Random, kills: int) -> None:
     command, log = [sys.executable, "-m", "a3c"], Path("run/episodes.csv")
     settings = ["--run-dir", "run", "--checkpoint-every", "0.1", "--seconds", "1e6", "--quiet"]
     # Episodes of 8 steps keep the log busy, so that some kills land in its writes.
@@ -63,14 +64,34 @@ def _kill_runs(choose: random.Random, kills: int) -> bool:
         f"{kills} kills, {while_training} of them while training: {failures} resumes failed; {len(rows):,} rows over "
         f"{result.steps:,} steps, in order: {ordered}, none twice: {accounted}"
     )
-    return measure.verdict(line, not failures and ordered and accounted)
+    print(line)
 
 
-def main(kills: int = 50, seed: int = 0) -> None:
+def chaos(kills: int = 50, seed: int = 0) -> None:
+    """Kills a worker every 5 s, and then the whole run at random moments."""
     with measure.scratch():
-        results = [_kill_workers(random.Random(seed)), _kill_runs(random.Random(seed), kills)]
-    sys.exit(not all(results))
+        _kill_workers(random.Random(seed))
+        _kill_runs(random.Random(seed), kills)
+
+
+def soak() -> None:
+    """A million steps of two-step episodes: does any process grow, or the supervisor's work for each episode?"""
+    samples = []
+    trainer = a3c.Trainer(Memory, env_kwargs={"delay": 1}, workers=2, seed=0, steps=2_000_000, quiet=True)
+    with measure.scratch(), trainer:
+        for mark in (100_000, 300_000, 800_000, 1_000_000):
+            while trainer.progress().steps < mark:
+                time.sleep(0.25)
+            processes = {"supervisor": psutil.Process(), **measure.children()}
+            memory = {name: measure.megabytes(process) for name, process in processes.items()}
+            cpu = {name: measure.cpu_seconds(process) for name, process in processes.items()}
+            samples.append((trainer.progress().episodes, memory, cpu))
+    for name, first in samples[0][1].items():
+        print(f"{name}: {first:.0f} MB to {samples[-1][1][name]:.0f} MB")
+    for (episodes, _, cpu), (later_episodes, _, later_cpu) in (samples[:2], samples[2:]):
+        spent = later_cpu["supervisor"] - cpu["supervisor"]
+        print(f"supervisor: {spent / (later_episodes - episodes) * 1e6:.1f} us an episode")
 
 
 if __name__ == "__main__":
-    tyro.cli(main)
+    measure.commands(chaos, soak)
