@@ -23,7 +23,7 @@ REFERENCES = {
 }
 
 
-def pong(algorithm: str = "a3c", seeds: tuple[int, ...] = tuple(range(3701, 3706)), curves: Path | None = None) -> None:
+def pong(algorithm: str = "a3c", seeds: tuple[int, ...] = tuple(range(3721, 3726)), curves: Path | None = None) -> None:
     """Steps, seconds and cost to solve Pong, from the command's start to its exit.
 
     Args:
@@ -50,7 +50,7 @@ def games(
     names: tuple[str, ...] = tuple(REFERENCES),
     algorithm: str = "a3c",
     steps: int = 1_000_000,
-    seed: int = 3701,
+    seed: int = 3721,
     curves: Path | None = None,
 ) -> None:
     """The mean of the training games that end in the last fifth of a run.

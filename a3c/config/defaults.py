@@ -129,22 +129,19 @@ _ATARI: dict[str, Values] = {
         "adapt_horizon": False,
         "target_kl": 0.0,
         "novelty_coefficient": 0.0,
-        "discrete_noise_color": 1.0,  # one step of four frames changes little, so exploration must last for many
+        "discrete_noise_color": 0.8,  # one step of four frames changes little, so exploration must last for many
         "value_coefficient": 2.0,
+        "barrier_coefficient": 0.015,
         "entropy_floor": 0.05,
         "full_rate_workers": 2,
-    },
-    "a3c": {"rollout_length": 16, "least_rollout_length": 16, "gae_lambda": 0.95, "learning_rate": 2.5e-3},
-    "ppo": {
+        # A reward often comes tens of steps after its cause. With shorter rollouts, Pong settles for long rallies.
         "rollout_length": 32,
         "least_rollout_length": 32,
-        "gae_lambda": 0.9,
-        "learning_rate": 3e-3,
-        "epochs": 1,
-        "clip_range": 0.2,
     },
+    "a3c": {"gae_lambda": 0.96, "learning_rate": 4e-3},
+    "ppo": {"gae_lambda": 0.9, "learning_rate": 3e-3, "epochs": 1, "clip_range": 0.2},
 }
-_PONG: Values = {"steps": 1_500_000, "target_return": 18.0}
+_PONG: Values = {"steps": 1_200_000, "target_return": 18.0}
 # Where returns are noisy, or the greedy policy lags them, a target would be met too early: those run to a limit.
 _PRESETS: dict[str, dict[str, Values]] = {
     # A greedy policy may win from most starts and lose from the rest, however well training goes.

@@ -21,11 +21,11 @@ def test_a_limit_drops_the_presets_target_and_a_target_keeps_its_limit():
 @pytest.mark.parametrize(
     ("game", "backend", "workers", "expected"),
     [
-        ("pong", "local", 2, (0.5, 2.5e-3, 8, 16, True)),
-        ("pong", "local", 3, (0, 2.04e-3, 8, 16, True)),
-        ("pong", "local", 8, (0, 1.25e-3, 4, 16, True)),
-        ("pong", "local", 18, (0, 8.33e-4, 4, 16, True)),
-        ("pong", "ray", 8, (0, 1.25e-3, 4, 16, False)),
+        ("pong", "local", 2, (0.5, 4e-3, 8, 32, True)),
+        ("pong", "local", 3, (0, 3.27e-3, 8, 32, True)),
+        ("pong", "local", 8, (0, 2e-3, 4, 32, True)),
+        ("pong", "local", 18, (0, 1.33e-3, 4, 32, True)),
+        ("pong", "ray", 8, (0, 2e-3, 4, 32, False)),
         ("", "local", 8, (0, 5e-3, 4, 16, True)),
         ("", "local", 36, (0, 2.5e-3, 4, 16, True)),
         ("", "ray", 8, (0, 2.5e-3, 4, 16, True)),
