@@ -40,15 +40,15 @@ class Ablation(NamedTuple):
 ABLATIONS = {
     "nothing": Ablation({}, [*_ALL, *_EXTRA]),
     "history features": Ablation({"core": None}, [name for name in _ALL if name not in _IMAGES]),
-    "novelty": Ablation({"novelty_coefficient": 0}, _ALL),
+    "exploration bonus": Ablation({"novelty_coefficient": 0}, _ALL),
     "advantage normalisation": Ablation({"normalize_advantages": False}, [*_ALL, "pong"]),
     "whitening": Ablation({"whiten_gradients": False}, [*_ALL, "pong"]),
-    "KL control": Ablation({"target_kl": 0}, [*_ALL, "humanoid"]),
-    "barrier": Ablation({"barrier_coefficient": 0}, [name for name in _ALL if name not in _BOXES]),
-    "overshoot": Ablation({"overshoot_coefficient": 0}, [*_BOXES, "humanoid"]),
+    "KL-adaptive rate": Ablation({"target_kl": 0}, [*_ALL, "humanoid"]),
+    "log barrier": Ablation({"barrier_coefficient": 0}, [name for name in _ALL if name not in _BOXES]),
+    "bounds loss": Ablation({"overshoot_coefficient": 0}, [*_BOXES, "humanoid"]),
     "correlated noise": Ablation({"noise_color": 0}, [*_BOXES, "humanoid"], ("ppo",)),
     "correlated discrete noise": Ablation({"discrete_noise_color": 0}, ["pong"], ("a3c",)),
-    "time-limit horizon": Ablation({"adapt_horizon": False}, [*_OPTIMA, "simple_spread"]),
+    "adapted discount": Ablation({"adapt_horizon": False}, [*_OPTIMA, "simple_spread"]),
     # Inline workers take turns, so no weights get old there. These rows have real processes.
     "nothing, in processes": Ablation({"backend": "local"}, _ALL, ("a3c",)),
     "newest weights": Ablation(

@@ -2,7 +2,9 @@
 
 import re
 import shlex
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from fakes import Dial
@@ -14,7 +16,7 @@ from a3c.config.algorithms import ALGORITHMS
 from a3c.config.run import Run
 
 PAGES = {page.name: page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
-WHOLE_PROGRAMS = {"README.md": "0 capped", "environments.md": "delivered: True", "extending.md": "slope: 3.0"}
+WHOLE_PROGRAMS = {"README.md": "500.0", "environments.md": "delivered: True", "extending.md": "slope: 3.0"}
 
 
 def blocks(page):
@@ -27,7 +29,7 @@ class Checked(Exception):
 
 @pytest.fixture
 def in_miniature(monkeypatch):
-    """Runs are short and inline; all else about an example is real."""
+    """Runs are short and inline; all else about an example is real, but for Unity."""
     train, resume = a3c.train, a3c.resume
     small = {"backend": "inline", "ray_address": None, "workers": 1, "envs_per_worker": 1, "eval_every": None}
     monkeypatch.setattr(a3c, "train", lambda *given, **named: train(*given, **named | small | {"steps": 130}))
@@ -38,6 +40,10 @@ def in_miniature(monkeypatch):
 
     monkeypatch.setattr("a3c.cli.sweep.connected", connected)
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    monkeypatch.syspath_prepend(Path.cwd())
+    unity = SimpleNamespace(UnityEnvironment=lambda *_, **__: None, UnityToGymWrapper=lambda *_, **__: Dial())
+    for name in ("environment", "envs.unity_gym_env"):
+        monkeypatch.setitem(sys.modules, f"mlagents_envs.{name}", unity)
     Path("my_env.py").write_text("import gymnasium\ndef make_env(): return gymnasium.make('CartPole-v1').unwrapped")
 
 
@@ -46,7 +52,7 @@ def in_miniature(monkeypatch):
 def test_the_pages_examples_run(page, in_miniature):
     names = {"a3c": a3c, "env": Dial, "make_env": Dial}
     for language, text in blocks(page):
-        if language == "toml":
+        if language == "toml" or re.match(r"# \w+\.py\n", text):
             Path(text.split()[1]).write_text(text)
         elif language == "python" and page in WHOLE_PROGRAMS and re.search(r"\n(    )?print.*\n$", text):
             Path("example.py").write_text(text)

@@ -1,4 +1,4 @@
-"""An algorithm, as the rest of the engine sees it."""
+"""The interface between an algorithm and the rest of the engine."""
 
 import abc
 import importlib
@@ -23,21 +23,21 @@ PUSH_METRICS = ("learning_rate", "lag", "skipped")  # which every loop reports
 
 @dataclass(frozen=True)
 class Context:
-    """What a process gives its loop. The loop cannot tell whether `shared` is the memory itself or a replica."""
+    """What a process gives its loop. On Ray, `shared` is a replica of the shared memory, but acts alike."""
 
     shared: SharedState
-    slot: int
+    slot: int  # this process's number
     monitor: Monitor
     random: np.random.Generator
     device: torch.device
     workers: int  # in the whole run, as are the `envs`
     envs: int
     first_step: int  # where this run, or this resume of it, began
-    replay_rows: int  # that a resume brought back
-    slack: int  # updates of a learner that a worker may not yet have heard of
+    replay_rows: int  # transitions that a resume loaded into the replay
+    slack: int  # by how many updates of each learner a worker's count may be behind
 
     def learning_rates(self, config: Algorithm) -> dict[str, float]:
-        """As the schedule has them now. It runs from the start, or from the last resume that gave a rate."""
+        """The scheduled rates of actor and critic. A resume that gives a new rate restarts its schedule."""
         adaptive, floor = self.shared.store.adaptive, config.learning_rate_floor
         return {
             part: rate * self.monitor.schedule(floor, adaptive[f"{part}_schedule_start"])
@@ -47,17 +47,17 @@ class Context:
 
 class Loop(Protocol):
     def turn(self) -> None:
-        """A short piece of work, after which the process sees whether the run goes on."""
+        """Does a short piece of work, such as one rollout. Between turns, the process checks whether to stop."""
 
 
 class Agent(abc.ABC, Generic[Config]):
-    """That of the config `ALGORITHMS["xyz"]` is `XYZAgent`, in `agents/xyz.py`."""
+    """Builds an algorithm's model and loops. For `ALGORITHMS["xyz"]` it is `XYZAgent`, in `agents/xyz.py`."""
 
-    metrics: ClassVar[tuple[str, ...]]  # with which its metrics.csv starts, as stored runs' do; others follow those
-    acting_parts: ClassVar[tuple[str, ...] | None] = None  # of the model, if workers need only those and push nothing
+    metrics: ClassVar[tuple[str, ...]]  # its first columns in metrics.csv; any others are added at the right
+    acting_parts: ClassVar[tuple[str, ...] | None] = None  # the parts that workers need, if they only act
     learners = 0
     replay: "ReplaySpec | None" = None
-    rollout_length = batch_size = 0  # what a worker holds of each env at once, and what a learner holds
+    rollout_length = batch_size = 0  # for the estimate of a worker's and a learner's memory
 
     def __init__(self, spec: ModelSpec, worker: Any = None) -> None:
         """`worker` is the user's class, if there is one."""
@@ -70,14 +70,14 @@ class Agent(abc.ABC, Generic[Config]):
 
     @abc.abstractmethod
     def model(self) -> Model:
-        """With new random weights, in evaluation mode."""
+        """A model with new random weights, in evaluation mode."""
 
     @abc.abstractmethod
     def worker_loop(self, context: Context, model: Any, runner: EnvRunner) -> Loop:
-        """For a process that has envs. `model` is its private one."""
+        """The loop of a process that has envs. `model` is that process's private copy."""
 
     def learner_loop(self, context: Context, model: Any) -> Loop:
-        """For each of the `learners`, which have no envs."""
+        """The loop of a learner: a process that only updates, and has no envs."""
         raise NotImplementedError
 
     @property
@@ -116,7 +116,7 @@ def explained_variance(predictions: Any, targets: Any) -> float:
 
 
 def same_shape(**tensors: torch.Tensor) -> None:
-    """[T] against [T, 1] would broadcast silently."""
+    """Raises unless all have one shape, since [T] against [T, 1] would broadcast silently."""
     if len({tensor.shape for tensor in tensors.values()}) > 1:
         shapes = ", ".join(f"{name} {list(tensor.shape)}" for name, tensor in tensors.items())
         raise ConfigError(f"these must have one shape: {shapes}.")

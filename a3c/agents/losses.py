@@ -31,7 +31,7 @@ def clipped_policy_loss(
 
 
 def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """a = tanh(mean + std * noise), each [N, reals], and log pi(a), [N]."""
+    """Returns a = tanh(mean + std * noise) and log pi(a), [N]. The arguments and a are [N, continuous actions]."""
     same_shape(mean=mean, log_std=log_std, noise=noise)
     unsquashed = torch.addcmul(mean, log_std.exp(), noise)
     # log(1 - tanh(u)^2) = 2 * (log 2 + u + logsigmoid(-2u)), which stays finite for any u.
@@ -43,9 +43,11 @@ def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Ten
 def soft_value(values: Tensor, choices: Tensor, entropies: Tensor, temperatures: Tensor) -> Tensor:
     """V = sum_c pi(c) * min(Q1, Q2)(c) + sum_k temperature_k * H_k, [N].
 
+    Here c is a combination of the discrete actions, and k tells the discrete from the continuous ones.
+
     Args:
         values: [2, N, combinations], of the twin critics.
-        choices: [N, combinations], log-probabilities.
+        choices: [N, combinations], log pi(c).
         entropies: [N, K], and temperatures: [K].
     """
     same_shape(one_critics_values=values[0], choices=choices)

@@ -17,7 +17,7 @@ Config = TypeVar("Config", bound=OffPolicy)
 
 
 class _NumpyLearner(Learner[Config]):
-    batches_at_once = 8  # of small rows, eight cost little more than one
+    batches_at_once = 8  # transitions are small here, so drawing eight batches costs little more than one
 
     def __init__(self, agent: OffPolicyAgent[Config], context: Context, model: ActorQ) -> None:
         super().__init__(agent, context, model)
@@ -60,7 +60,7 @@ class NumpySACLearner(_NumpyLearner[SAC]):
         return {"policy_loss": policy, **fit, "entropy": entropy, "temperature": temperature}
 
     def _draw(self, vector: Array) -> tuple[Array, Array, Array, Array]:
-        """Sampled reals; -log pi of each row; the log spreads; and how far the noise moved the means."""
+        """Returns sampled actions, -log pi of each, the log standard deviations, and the noise that was added."""
         mean, log_std = gaussian(self._actor(vector)[0])
         noise = _noise_like(mean)
         offsets = np.exp(log_std) * noise

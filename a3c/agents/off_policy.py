@@ -21,11 +21,11 @@ from a3c.networks.spec import ModelSpec
 
 Config = TypeVar("Config", bound=OffPolicy)
 _UPDATES_A_NORMALIZER = 20
-_SEARCH_COLOR = 1.0  # white noise averages out before it gets anywhere
+_SEARCH_COLOR = 1.0  # pink noise, while no reward has been found: white noise would average out
 
 
 class Sampler:
-    """A turn is one step of its envs that are ready, so that waiting for the learners slows them evenly."""
+    """Steps envs and writes the transitions to the replay. A turn is a single step, so waiting slows envs evenly."""
 
     def __init__(self, agent: "OffPolicyAgent[Any]", context: Context, model: ActorQ, runner: EnvRunner) -> None:
         assert context.shared.replay is not None
@@ -71,7 +71,7 @@ class Sampler:
 
 
 class Learner(Generic[Config]):
-    """A turn is one update, if one is owed."""
+    """Updates the shared weights from the replay. A turn is one update, if `RateLimiter` allows one."""
 
     batches_at_once: ClassVar[int] = 1  # that it draws from the replay
 
@@ -128,10 +128,10 @@ class Learner(Generic[Config]):
 
 
 class RateLimiter:
-    """Holds updates a step at their setting, from the counters alone: nobody waits on a lock or a message.
+    """Keeps the ratio of updates to env steps at `updates_per_step`. It reads only counters, and takes no lock.
 
-    The *debt* is the updates that the steps so far have earned, less those made. Learners work while there is
-    some, and samplers wait while there is too much.
+    The *debt* is `updates_per_step` times the steps so far, minus the updates made. Learners work while it is
+    positive, and samplers wait while it is too large.
     """
 
     def __init__(self, config: OffPolicy, context: Context) -> None:
@@ -152,7 +152,7 @@ class RateLimiter:
     def may_update(self) -> bool:
         debt = self._debt()
         if self._config.free_running and (excess := int(debt - 2 * self._most_debt) // self._config.learners) > 0:
-            self._row[FORGIVEN] += excess  # what the envs outran is let go, not paid in a burst later
+            self._row[FORGIVEN] += excess  # updates that could not keep up are skipped, not made in a burst later
         return debt >= 1
 
     def _debt(self) -> float:
@@ -173,7 +173,7 @@ class OffPolicyAgent(Agent[Config]):
 
     @property
     def temperature(self) -> float | None:
-        """The entropy's first weight; None for an actor that has no spread."""
+        """The initial weight of the entropy; None for a deterministic actor."""
         return None
 
     def explore(
@@ -182,7 +182,7 @@ class OffPolicyAgent(Agent[Config]):
         return runner.choose(distribution, outputs)
 
     def followed_parts(self, of_actor: bool) -> tuple[str, ...]:
-        """Those whose targets move after an update, which was `of_actor` too or of the critics alone."""
+        """The parts whose target networks move after an update. `of_actor` tells whether the actor was updated."""
         return ("critic",)
 
     def check(self) -> None:

@@ -26,7 +26,7 @@ _KL_STATES, _UPDATES_A_KL = 32, 8
 
 
 class OnPolicyLoop:
-    """The parts that a worker process works with."""
+    """Sets up what `A3CLoop.turn` works with, in one worker process."""
 
     def __init__(self, agent: "OnPolicyAgent[Any]", context: Context, model: OnPolicyModel, runner: EnvRunner) -> None:
         self.config: OnPolicy = agent.config
@@ -55,12 +55,12 @@ class OnPolicyLoop:
         raise NotImplementedError
 
     def kl_is_due(self) -> bool:
-        """It costs a forward pass and changes slowly, so it is measured once in a few updates."""
+        """The KL divergence costs a forward pass and changes slowly, so it is measured only every few updates."""
         return self.store.version >= self._measured_at + _UPDATES_A_KL
 
     @torch.no_grad()
     def measure_kl(self, rollout: Rollout) -> float:
-        """KL(the policy that played `rollout`, the shared policy now). Its first few steps are enough to tell."""
+        """KL(the policy that played `rollout`, the shared policy now). It is estimated from the first few steps."""
         self.store.pull(self.model)
         self._measured_at, steps = self.store.version, slice(-(-_KL_STATES // len(rollout.state)))
         outputs = self.model.unroll(rollout._features.at(steps), rollout.state, rollout.first[steps])[0]
@@ -102,5 +102,5 @@ class OnPolicyAgent(Agent[Config]):
             CheckedWorker(worker, lambda: preprocessor.timestep(1)).loss(rollout)
         except ContractError:
             raise
-        except Exception:  # it may need real data, or what `prepare` leaves; a real fault will show again
+        except Exception:  # the loss may need real data or `prepare`; a real fault will show again in training
             return

@@ -18,11 +18,11 @@ class PPOLoop(A3CLoop):
 
     def learn(self, rollout: Rollout) -> None:
         for minibatch in self.minibatches(rollout):
-            self.store.pull(self.model)  # which now hold this worker's last update, and those of the others
+            self.store.pull(self.model)  # the weights after this worker's last update, and any of the others'
             super().learn(minibatch)
 
     def kl_is_due(self) -> bool:
-        return bool(self.config.target_kl) and super().kl_is_due()  # for the logs, the loss has an estimate of its own
+        return bool(self.config.target_kl) and super().kl_is_due()  # the logs take the loss's own estimate
 
     def minibatches(self, rollout: Rollout) -> Iterator[Rollout]:
         """`epochs` passes over the rollout, each in a new random order."""

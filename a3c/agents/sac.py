@@ -1,4 +1,4 @@
-"""SAC (Haarnoja et al. 2018) with twin critics and tuned temperatures. Choices are summed over, not sampled."""
+"""SAC (Haarnoja et al. 2018) with twin critics and tuned temperatures. Discrete actions are summed over."""
 
 import math
 
@@ -15,7 +15,7 @@ from a3c.envs.actions import ActionCodec
 from a3c.errors import ConfigError
 from a3c.networks.preprocessor import Features
 
-_CHOICE_ENTROPY_SHARE = 0.1  # of the most that the legal choices could have
+_CHOICE_ENTROPY_SHARE = 0.1  # the target, as a share of the greatest entropy over legal discrete actions
 _MOST_COMBINATIONS = 4096
 
 
@@ -51,8 +51,8 @@ class SACLearner(Learner[SAC]):
         return {"policy_loss": policy, **fit, "entropy": entropy.sum(), "temperature": temperature}
 
     def _draw(self, inputs: Features, masks: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        """Sampled reals [N, reals]; log-probabilities of the combinations of choices; and the entropies [N, 2] of
-        the choices and, estimated from the sample, of the reals."""
+        """Returns sampled continuous actions [N, reals], the log-probability of each combination of discrete actions,
+        and the entropies [N, 2] of the discrete and of the continuous ones. The latter is estimated from the sample."""
         outputs = self.model.outputs(inputs)
         mean, log_std = self.model.distribution.gaussian(outputs)
         reals, log_probabilities = squashed_gaussian(mean, log_std, torch.randn_like(mean))

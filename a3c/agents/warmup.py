@@ -1,7 +1,7 @@
-"""A warm-up that lasts until the task has shown something to learn.
+"""The adaptive warm-up of SAC and TD3: samplers act at random until the replay holds something to learn from.
 
-An agent that has met nothing but a cost of acting learns to stand still, and then never finds the goal. One that has
-seen a single long episode takes the first thing that paid in it for the best, such as sliding on its back.
+If all rewards so far are a cost of acting, an agent learns to stand still, and never finds the goal. If there is only
+one long episode, it settles on the first behaviour that paid there, such as sliding on its back.
 """
 
 from typing import Any
@@ -11,15 +11,18 @@ from numpy.typing import NDArray
 
 from a3c.hogwild.state import EPISODES, STEPS, SharedState
 
-_ENOUGH_CLUES, _MOST_UPDATES = 1000, 30_000
+_ENOUGH_INFORMATIVE, _MOST_UPDATES = 1000, 30_000
 _ENOUGH_EPISODES, _ENOUGH_STEPS = 5, 5000  # either will do
 _COSTS_A_TERM = 4
 _TOLERANCE = 1e-3  # of the largest cost
 
 
 class Warmup:
-    """It takes a few episodes, and its *search* goes on until the learners have drawn enough *clues*: ends of the task,
-    positive rewards, and costs that the action alone does not explain. Their count is in `ParameterStore.adaptive`."""
+    """It lasts for a few episodes, and until the learners have drawn enough informative rewards.
+
+    Those are positive rewards, ends of the task, and costs that the action alone does not explain. Until there are
+    enough, it is `searching`. Their count is shared, in `ParameterStore.adaptive`.
+    """
 
     def __init__(self, shared: SharedState) -> None:
         self._adaptive, self._counters = shared.store.adaptive, shared.counters
@@ -35,18 +38,19 @@ class Warmup:
         return self.searching or (total(STEPS) < _ENOUGH_STEPS and total(EPISODES) < _ENOUGH_EPISODES)
 
     def observe(self, actions: NDArray[Any], rewards: NDArray[Any], ends: NDArray[np.bool_], updates: int) -> None:
-        """[N, width], [N] and [N], as the replay has them, drawn for that many `updates`."""
-        clues = (rewards > 0) | ends
-        self._costs.append(np.column_stack([rewards, actions])[~clues].astype(np.float64))
-        count = int(clues.sum())
-        # A fit explains any costs if it has as many terms, so those of wide actions are gathered first.
+        """Counts the informative ones among N transitions, which were drawn for that many `updates`."""
+        informative = (rewards > 0) | ends
+        self._costs.append(np.column_stack([rewards, actions])[~informative].astype(np.float64))
+        count = int(informative.sum())
+        # A regression fits any data that has no more points than it has terms, so enough are gathered first.
         if sum(map(len, self._costs)) >= _COSTS_A_TERM * (1 + 3 * actions.shape[1]):
             table, self._costs = np.concatenate(self._costs), []
             count += _unexplained(table[:, 0], table[:, 1:])
-        self._adaptive.add("faded", count / _ENOUGH_CLUES + updates / _MOST_UPDATES)
+        self._adaptive.add("faded", count / _ENOUGH_INFORMATIVE + updates / _MOST_UPDATES)
 
 
 def _unexplained(costs: NDArray[Any], actions: NDArray[Any]) -> int:
+    """How many costs a linear regression on the actions, their magnitudes and their squares fails to fit."""
     if not costs.any():
         return 0
     sizes = np.column_stack([np.ones(len(costs)), actions, np.abs(actions), actions**2])

@@ -20,9 +20,9 @@ from a3c.errors import ConfigError
 from a3c.networks.spec import OnPolicyModel
 
 Loss = tuple[Tensor, Metrics]
-_TAKEN = ["step", "seconds", "updates", "steps_per_second", *PUSH_METRICS, "gamma", "novelty_weight"]
-_TAKEN += [f"{name}_share" for name in ACTIVITIES]
-_COMPARISONS = 20  # updates in a row without a difference, after which a module's two modes count as the same
+_RESERVED_METRICS = ["step", "seconds", "updates", "steps_per_second", *PUSH_METRICS, "gamma", "novelty_weight"]
+_RESERVED_METRICS += [f"{name}_share" for name in ACTIVITIES]
+_COMPARISONS = 20  # after so many equal results in a row, training and evaluation mode are no longer compared
 
 
 class Worker:
@@ -33,18 +33,18 @@ class Worker:
     _recipe: Recipe
 
     def choose(self, outputs: Tensor) -> Tensor:
-        """Actions [B, width], from logits, then means, then log standard deviations, [B, ...].
+        """The actions [B, width] of B envs. `outputs` [B, ...] are logits, then means, then log standard deviations.
 
         Unless a subclass overrides this, the loop draws the same actions without making tensors.
         """
         return torch.from_numpy(self.__sample(outputs.numpy(force=True))).to(outputs.device)
 
     def prepare(self, rollout: Rollout) -> Rollout:
-        """Once a rollout, before its advantages are estimated."""
+        """May change each rollout, such as its rewards, before its advantages are estimated."""
         return rollout
 
     def loss(self, rollout: Rollout) -> Loss:
-        """Once a push: a scalar to minimise, and numbers for metrics.csv."""
+        """The scalar that one update minimises, and numbers for metrics.csv."""
         raise NotImplementedError
 
     def unroll(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
@@ -99,7 +99,7 @@ class CheckedWorker:
     """A user's worker, whose results are checked before the engine uses them."""
 
     def __init__(self, worker: Worker, timestep: Callable[[], TimeStep]) -> None:
-        """`timestep` gives that of the rows that act next."""
+        """`timestep` returns the time step of the envs that act next."""
         self._worker, self._timestep, self._name = worker, timestep, type(worker).__name__
 
     def choose(self, outputs: Tensor) -> Tensor:
@@ -111,7 +111,7 @@ class CheckedWorker:
         if not isinstance(chosen, Tensor | np.ndarray) or tuple(chosen.shape) not in fitting:
             raise ContractError(
                 f"{self._name}.choose returned {_described(chosen)}. Return a tensor of shape {list(shape)}: for each "
-                "env, an index for each discrete part, then the reals."
+                "env, an index for each discrete part, then the continuous parts."
             )
         actions = torch.as_tensor(chosen).detach().to("cpu", torch.float32).reshape(shape)
         indices = actions.numpy()[:, : codec.choices]
@@ -163,7 +163,7 @@ class CheckedWorker:
                 f"{self._name}.loss returned a loss without a gradient. Compute it with self.module or self.unroll."
             )
         for name, value in metrics.items():
-            if not isinstance(name, str) or not name.strip() or name.strip().lower() in _TAKEN:
+            if not isinstance(name, str) or not name.strip() or name.strip().lower() in _RESERVED_METRICS:
                 raise ContractError(f"{self._name}.loss has a metric {name!r}. Name it in text that no column has yet.")
             if not (isinstance(value, Real) or (isinstance(value, Tensor) and value.numel() == 1)):
                 raise ContractError(f"{self._name}.loss has a metric {name!r} of {_described(value)}. Give a scalar.")

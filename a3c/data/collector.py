@@ -20,7 +20,7 @@ Place = tuple[Any, Any]  # an index into buffers [T, columns, ...]: times and co
 
 
 class _InStep:
-    """Where steps go if all B envs act at once: env b fills column b."""
+    """The layout of the buffers when all B envs step together: env b fills column b."""
 
     def __init__(self, length: int, count: int) -> None:
         self.columns, self.ready, self._length, self._time = count, False, length, 0
@@ -41,9 +41,10 @@ class _InStep:
 
 
 class _OwnPace:
-    """Where steps go otherwise: each env fills a column, then takes a free one. The first B full ones are a rollout.
+    """The layout when envs step at different times: each fills a column, and then takes a free one.
 
-    So a rollout has no gaps, and a loss needs no mask. A column may span updates; it keeps the outputs that acted.
+    The first B full columns are a rollout. So a rollout has no gaps, and a loss needs no mask. The weights may change
+    while a column fills, so each step keeps the outputs of the policy that took it.
     """
 
     def __init__(self, length: int, count: int) -> None:
@@ -73,7 +74,7 @@ class _OwnPace:
 
 
 class Collector:
-    """Its buffers serve one rollout after another. A user's worker gets copies, and the nested observations too."""
+    """Collects rollouts into buffers, which it reuses. A user's worker gets copies, with nested observations."""
 
     def __init__(
         self, runner: EnvRunner, model: OnPolicyModel, length: int, gamma: float, unpacker: Unpacker | None
@@ -127,7 +128,7 @@ class Collector:
         return torch.as_tensor(array, device=self._runner.device)
 
     def _record(self, envs: Any) -> None:
-        """The outcome of the step that these envs have made."""
+        """Stores the rewards and ends of these envs' step, and the next value where a rollout or time limit cuts it."""
         runner, batch, at = self._runner, self._runner.envs, self._layout.place(envs)
         self._terminated[at] = terminated = (batch.terminated | batch.life_lost)[envs]
         self._truncated[at], self._rewards[at], self._bootstrap[at] = batch.truncated[envs], batch.rewards[envs], 0
@@ -153,7 +154,7 @@ class Collector:
 
         inputs, states, terminated = list(map(taken, self._inputs)), taken(self._states), taken(self._terminated)
         truncated, values = taken(self._truncated) & ~terminated, taken(self._values)
-        if not self._acting_gave_values:  # a critic of its own, without a recurrent core, values all steps at once
+        if not self._acting_gave_values:  # a separate critic with no LSTM or GRU evaluates all steps in one batch
             *steps, memory = (each.reshape(values.size, *each.shape[2:]) for each in (*inputs, states))
             values = self._acting.value(steps, memory).reshape(values.shape)
         features = Features.of(inputs).to(runner.device)._replace(traces=self._tensor(states) if model.traces else None)

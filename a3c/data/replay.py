@@ -1,4 +1,4 @@
-"""Transitions as rows of the replay: raw, so that they stay true while the normaliser moves."""
+"""The replay's transitions. They are stored raw and normalised when drawn, since the statistics keep changing."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -57,7 +57,7 @@ class Transitions:
     def minibatches(
         self, rows: NDArray[Any], size: int, gamma: float, rewards: str, device: torch.device
     ) -> list[Minibatch]:
-        """`rows` holds a whole number of them."""
+        """Normalises the transitions, and cuts them into batches of `size`, which must divide their number."""
         preprocessor, before, after = self._preprocessor, self.read(rows, "before"), self.read(rows, "after")
 
         def tensor(array: NDArray[Any], dtype: Any = np.float32) -> Tensor:

@@ -23,8 +23,8 @@ class Rollout:
     next_observations: Any = _LATER  # likewise; the true ones, also where an episode ended
     state: Tensor  # [B, state_size], before the first step
     first: Tensor  # [T, B], set where an episode starts
-    masks: Tensor | None  # [T, B, options], the legal ones
-    actions: Tensor  # [T, B, width]: an index for each discrete part, then the reals
+    masks: Tensor | None  # [T, B, options]: which discrete actions were legal
+    actions: Tensor  # [T, B, width]: an index for each discrete part, then the continuous parts
     outputs: Tensor  # [T, B, ...], of the policy that acted
     log_probabilities: Tensor  # [T, B], of the actions under that policy
     rewards: Tensor  # [T, B], in the learner's units
@@ -39,12 +39,12 @@ class Rollout:
 
 
 def select(rollout: Rollout, columns: Tensor) -> Rollout:
-    """Those of the B columns."""
+    """The rollout of only these of its B envs."""
     return _mapped(rollout, lambda tensor: tensor.index_select(1, columns), rollout.state.index_select(0, columns))
 
 
 def single_steps(rollout: Rollout) -> Rollout:
-    """As one step of T * B envs, unless the network's memory needs its envs' sequences whole."""
+    """Reshapes [T, B] to [1, T * B], so that steps can be shuffled. A recurrent network's rollout stays whole."""
     if rollout.state.shape[1] and rollout._features.traces is None:
         return rollout
     state = rollout.state.new_zeros(rollout.first.numel(), 0)

@@ -1,4 +1,4 @@
-"""The side of a worker that faces its envs, whatever the algorithm."""
+"""Stepping a worker's envs, in the same way for every algorithm."""
 
 import math
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from a3c.networks.preprocessor import Preprocessor
 
 
 class Monitor(Protocol):
-    """What collecting and learning tell the run, and ask of it."""
+    """How a loop reports to the run, and learns whether to stop."""
 
     def stopping(self) -> bool:
         """Whether the run is over."""
@@ -34,7 +34,7 @@ class Monitor(Protocol):
         """Waits a moment for another process."""
 
     def beat(self) -> None:
-        """A sign of life."""
+        """Sends a heartbeat, which shows that this process has not hung."""
 
     def stepped(self, count: int) -> None: ...
 
@@ -97,7 +97,7 @@ class EnvRunner:
         return distribution.sample(outputs, mask, self.random, noise, drawn)
 
     def choose_uniformly(self) -> NDArray[np.float32]:
-        """Each legal option and each part of a Box is as likely as any other; the reals keep the noise's colour."""
+        """Uniformly random legal actions. Continuous ones are still correlated in time, as the noise is."""
         codec = self.preprocessor.actions
         outputs = np.zeros((len(self.timestep.first), codec.options + 2 * codec.reals), np.float32)
         actions = self.choose(ActionDistribution(codec), outputs)
@@ -105,7 +105,7 @@ class EnvRunner:
         return actions
 
     def step(self, actions: NDArray[np.float32]) -> None:
-        """The envs' time step then holds the true next observations of the `stepped` rows, until `restart`."""
+        """Steps the envs. Until `restart`, their time step holds the next observations, even where episodes ended."""
         envs, monitor = self.envs, self.monitor
         self._between_steps()
         if len(actions):
@@ -139,7 +139,7 @@ class EnvRunner:
             self.envs.check()
 
     def exchange_statistics(self) -> None:
-        """The only moment at which the normaliser changes."""
+        """Merges all workers' running statistics. The normaliser changes only here."""
         self._updater.exchange(self.envs.timestep.observation)
 
     def scaled(self, rewards: NDArray[Any]) -> NDArray[Any]:

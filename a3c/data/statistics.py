@@ -14,11 +14,11 @@ _DWARFING = 100
 
 
 class RecentMoments:
-    """Moments [4, N] of N columns, which forget.
+    """The count, mean, variance and largest magnitude of N quantities, as [4, N], without the oldest samples.
 
-    Samples are kept in 8 blocks, each a quarter as long as all before it, so the oldest sixth or so is forgotten. So is
-    a block whose largest value is over 100 times that of every other, unless another comes to match it: one glitch
-    would otherwise set the scale for the rest of the run.
+    Samples are summarised in 8 blocks, each a quarter as long as all before it, so about the oldest sixth is forgotten.
+    A block is also left out while its largest value is over 100 times that of every other. Otherwise one glitch would
+    set the scale for the rest of the run.
     """
 
     def __init__(self, start: NDArray[np.float64]) -> None:
@@ -33,7 +33,7 @@ class RecentMoments:
         self._blocks.append(np.zeros_like(self._blocks[-1]))
 
     def add(self, samples: NDArray[Any]) -> None:
-        """[M, N]."""
+        """Adds M samples, [M, N]."""
         self._blocks[-1] = pooled(np.array([self._blocks[-1], moments_of(samples)]))
         self._samples += len(samples)
 
@@ -47,7 +47,7 @@ class RecentMoments:
 
 
 class NormalizerUpdater:
-    """It gathers one worker's samples, and exchanges moments with the other workers."""
+    """Gathers one worker's samples, and exchanges moments with the other workers."""
 
     def __init__(self, normalizer: Normalizer, shared: SharedMoments, slot: int, envs: int, gamma: float) -> None:
         self._normalizer, self._shared, self._slot, self._gamma = normalizer, shared, slot, gamma
@@ -60,7 +60,7 @@ class NormalizerUpdater:
         self._outcomes: list[tuple[NDArray[Any], NDArray[Any]]] = []
 
     def acting_on(self, observation: list[NDArray[Any]]) -> None:
-        """Before a step. An episode's last observation is never acted on, and may be anything."""
+        """Called before a step. So an episode's last observation, which may be anything, is never counted."""
         for index, samples in self._seen.items():
             samples.append(observation[index].copy())
 
@@ -74,7 +74,7 @@ class NormalizerUpdater:
     def exchange(self, observation: list[NDArray[Any]]) -> None:
         """Shares the samples and takes in everyone's, once there are enough to change the scaling.
 
-        Images are sampled only here, from `observation`: consecutive frames say little that is new.
+        Images are sampled only here, from `observation`: consecutive frames are nearly the same.
         """
         normalizer, own = self._normalizer, self._own
         if 0 < len(self._outcomes) * len(self._returns) < min(normalizer.moments[0, REWARD] / 50, 4096):

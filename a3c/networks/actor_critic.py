@@ -15,7 +15,7 @@ from a3c.networks.traces import Traces
 
 
 class Core(nn.Module):
-    """An LSTM or GRU with a skip connection round it, so that memory only has to add what the input lacks."""
+    """An LSTM or GRU, whose output is added to its input. So it has to learn only what the input lacks."""
 
     def __init__(self, kind: str, width: int) -> None:
         super().__init__()
@@ -37,7 +37,7 @@ class Core(nn.Module):
         """[T, B, width] -> [T, B, width], from `state`; an env's state is zeroed where `first` [T, B] is set."""
         starts = first.any(1).tolist()
         # The sequence kernel is faster than cells, but cannot reset: it runs from one episode start to the
-        # next. cuDNN's wants to own the weights' memory, so a GPU takes cells throughout.
+        # next. On a GPU it needs the weights in its own layout, so cells are used throughout.
         cuts = [time for time, start in enumerate(starts) if start or time == 0 or features.is_cuda]
         lengths = [end - begin for begin, end in itertools.pairwise([*cuts, len(starts)])]
         pieces = []
@@ -100,7 +100,7 @@ class Tower(nn.Module):
 
 
 class ActorCritic(nn.Module):
-    """A policy and a state value, on one tower or on two. It keeps nothing between calls."""
+    """A policy and a state value, from one shared tower or from one each. Memory is passed in and returned."""
 
     def __init__(self, encoder: Callable[[], Encoder], preprocessor: Preprocessor) -> None:
         super().__init__()
@@ -131,7 +131,7 @@ class ActorCritic(nn.Module):
     def act(self, inputs: Features, state: Tensor) -> tuple[Tensor, Tensor | None, Tensor]:
         """One step of B envs: outputs [B, ...], values [B], and the next state.
 
-        The values are None where leaving them for one later batch, through `value`, is cheaper.
+        A separate critic without a core returns no values here: one later call of `value` for all steps is cheaper.
         On a CPU, numpy_policy.py acts in place of this method and `value`: keep the two equal.
         """
         if self.traces:

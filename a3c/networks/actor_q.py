@@ -1,4 +1,4 @@
-"""The network of the off-policy algorithms: an actor, twin action-value critics, and slow copies of them."""
+"""The network of the off-policy algorithms: an actor, twin action-value critics, and their target networks."""
 
 import copy
 import math
@@ -14,13 +14,13 @@ from a3c.networks.distributions import LOG_STD_RANGE, ActionDistribution
 from a3c.networks.encoders import Encoder
 from a3c.networks.preprocessor import Features
 
-SPREAD_OFFSET = math.log(-LOG_STD_RANGE[0] / LOG_STD_RANGE[1])  # so that an output of 0 is a spread of 1
+SPREAD_OFFSET = math.log(-LOG_STD_RANGE[0] / LOG_STD_RANGE[1])  # so that an output of 0 means a standard deviation of 1
 
 
 class TwinCritic(nn.Module):
     """Two MLPs in one set of batched products, on a common encoder if the observation needs one.
 
-    They take the action's reals, and give a value for each *combination* of its choices (just one for a Box).
+    They take the continuous actions, and give a value for each combination of the discrete ones (one, if none).
     """
 
     def __init__(self, encoder: Encoder | None, inputs: int, actions: ActionCodec, network: Network) -> None:
@@ -75,7 +75,7 @@ class ActorQ(nn.Module):
         self.target_critic = copy.deepcopy(self.critic)
         self.parts = ["critic", "actor", "target_critic"]
         if temperature is not None:
-            # One for the choices and one for the reals: a single one could spend all entropy on either.
+            # One each for discrete and continuous actions: under a single one, either could keep all the entropy.
             self.temperature = nn.ParameterDict({"log": torch.full((2,), math.log(temperature))})
             self.parts.append("temperature")
         else:
@@ -94,7 +94,7 @@ class ActorQ(nn.Module):
         outputs = actor.heads["policy"](actor.encoder(inputs))
         if not (self.soft and (reals := self.distribution.reals)):
             return outputs
-        # Squashed into its range, where a clamp would stop the gradient for good.
+        # A sigmoid keeps the log standard deviation in its range. A clamp would leave it stuck at a bound.
         low, high = LOG_STD_RANGE
         rest, spread = outputs.split([outputs.shape[-1] - reals, reals], -1)
         return torch.cat([rest, (spread + SPREAD_OFFSET).sigmoid() * (high - low) + low], -1)
@@ -106,7 +106,7 @@ class ActorQ(nn.Module):
         return outputs, None, state
 
     def value(self, inputs: Features, state: Tensor, mask: Tensor | None = None) -> Tensor:
-        """[N]: the lesser critic's value of the likeliest reals, averaged over the policy's choices."""
+        """[N]: min(Q1, Q2) at the mean continuous action, averaged over the policy's discrete ones."""
         outputs = self.act(inputs, state)[0]
         values = self.critic(self.critic.features(inputs), self.distribution.gaussian(outputs)[0].tanh()).amin(0)
         return (values * self.combinations(outputs, mask).exp()).sum(-1)

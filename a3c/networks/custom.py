@@ -26,7 +26,7 @@ class Inputs:
     """
 
     observation: Any  # nested as the space is
-    previous_action: Tensor | None  # [B, policy_size]; discrete parts one-hot, then the reals
+    previous_action: Tensor | None  # [B, policy_size]; discrete parts one-hot, then the continuous ones
     previous_observation: Any
     previous_reward: Tensor | None  # [B, 1]
 
@@ -39,13 +39,13 @@ class Unpacker:
         self._empty = [leaf.size == 0 for leaf in leaves(space, "observation")]
 
     def space(self, age: int | None) -> gym.Space[Any]:
-        """Of what `observation` returns."""
+        """The space of what `observation` returns."""
         return box_space(
             self._space, [tuple(leaf.shape[1:]) for leaf in self._leaves(self._preprocessor.empty(1), age)]
         )
 
     def observation(self, features: Features, age: int | None) -> Any:
-        """The present one for an `age` of 0, the previous one for 1; for None, all that there are, side by side."""
+        """The present observation for an `age` of 0, the previous one for 1, and both concatenated for None."""
         return nest(self._space, iter(self._leaves(features, age)))
 
     def inputs(self, features: Features) -> Inputs:
@@ -121,7 +121,7 @@ class CustomEncoder(_KeepsModes, Encoder):
 
 
 class CustomActorCritic(_KeepsModes):
-    """The user's module behind the methods of `ActorCritic`. The engine keeps the Gaussians' spreads."""
+    """The user's module behind the methods of `ActorCritic`. It adds the Gaussians' log standard deviations."""
 
     def __init__(self, factory: Callable[..., Any], preprocessor: Preprocessor, space: Description) -> None:
         super().__init__()
@@ -196,7 +196,7 @@ class CustomActorCritic(_KeepsModes):
 
     @torch.no_grad()
     def _try_out(self, preprocessor: Preprocessor) -> None:
-        """With batches of two sizes, one of which `squeeze()` would spoil; and `unroll` against `forward`."""
+        """Runs batches of 3 and of 1, which a stray `squeeze()` would break, and compares `unroll` with `forward`."""
         random = torch.Generator().manual_seed(0)
         features = preprocessor.empty(4, 3).map(lambda tensor: tensor.uniform_(generator=random))
         state, first = torch.rand(3, self.state_size, generator=random), torch.arange(12).view(4, 3) % 5 == 2

@@ -1,4 +1,10 @@
-"""The policy's distribution over action vectors: a categorical for each choice, a Gaussian for each real.
+"""The policy's distribution over actions: independent categoricals and Gaussians.
+
+An action of any space is one vector. These three counts describe it, here and throughout the package:
+
+    choices   the discrete parts; each is an index, drawn from a categorical
+    options   the values that all those parts can take, and so the number of logits
+    reals     the continuous parts; each is drawn from a Gaussian
 
 A network's *outputs* are [..., options + 2 * reals]: logits, then means, then log standard deviations.
 """
@@ -20,13 +26,13 @@ _HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
 
 
 def with_log_std(policy: Tensor, log_std: Tensor) -> Tensor:
-    """Logits and means [..., options + reals], and spreads [reals] that depend on no state -> outputs."""
+    """Appends the learned, state-independent `log_std` [reals] to logits and means [..., options + reals]."""
     bounded = _Bounded.apply(log_std) if torch.is_grad_enabled() else log_std.clamp(*LOG_STD_RANGE)
     return torch.cat([policy, bounded.expand(*policy.shape[:-1], -1)], -1)
 
 
 class _Bounded(torch.autograd.Function):
-    """A clamp that passes on any gradient that leads back inside. torch's passes none, so it would hold for good."""
+    """A clamp that lets a gradient through if it points back inside. With torch's, a value outside would be stuck."""
 
     @staticmethod
     def forward(ctx: Any, log_std: Tensor) -> Tensor:
@@ -87,7 +93,7 @@ class ActionDistribution:
         return actions
 
     def log_probabilities(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
-        """Of every option: [..., choices, widest]."""
+        """The log-probability of every option: [..., choices, options of the widest choice]."""
         logits = outputs[..., : self.options] if self.reals else outputs
         if mask is not None:
             logits = logits.masked_fill(~mask, ILLEGAL)

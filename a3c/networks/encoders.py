@@ -25,7 +25,7 @@ def orthogonal(layer: Layer, gain: float = math.sqrt(2)) -> Layer:
 def plan_convolutions(image: ObservationPart, width: int) -> list[list[int]]:
     """For each layer: channels, kernel, stride, and the padding of rows and of columns.
 
-    Before a small `width`, a grid keeps a few features of every cell.
+    A grid is a small image whose cells each have a meaning. With a small `width`, it keeps 8 features of every cell.
     """
     side = min(sizes := image.shape[:2])
     if not image.grid:
@@ -58,7 +58,7 @@ class VectorEncoder(Encoder):
         super().__init__()
         self.width = width
         self.layers = mlp(inputs, width, layers, activation)
-        # A matrix of their own: whitened together with the present inputs, they would slow the learning of those.
+        # History features have a matrix of their own. Whitened together with the inputs, they would slow learning.
         self.recall = orthogonal(nn.Linear(traces, width, bias=False)) if traces else None
 
     def forward(self, inputs: Features) -> Tensor:

@@ -10,14 +10,14 @@ from a3c.envs.observations import ObservationPart
 from a3c.hogwild.moments import FIELDS
 
 REWARD, RETURN = 0, 1
-_LARGEST_REWARD = 10  # once scaled. The scale gives way to that, since clipping rewards would change the task.
+_LARGEST_REWARD = 10  # after scaling. The divisor grows to keep to it, since clipping would change the task.
 
 
 class Normalizer:
     """Moments of the reward, the discounted return and every Box element, and the scaling that follows.
 
-    A vector's elements are standardised one by one. An image loses its mean picture, and is divided by one
-    number: a pixel that hardly ever changes would otherwise be magnified without bound.
+    A vector's elements are standardised one by one. An image has the mean image subtracted, and is divided by
+    one number. Otherwise a pixel that hardly ever changes would be magnified without bound.
     """
 
     def __init__(self, parts: list[ObservationPart], observations: bool) -> None:

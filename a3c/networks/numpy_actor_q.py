@@ -1,6 +1,6 @@
-"""`ActorQ` on vectors and Box actions, again in NumPy, with a backward pass written by hand.
+"""A faster copy of `ActorQ` for vectors and Box actions, in NumPy, with its backward pass written out.
 
-At these sizes autograd's bookkeeping costs about as much as the arithmetic. The tests hold this file equal to it.
+At these sizes autograd's bookkeeping costs about as much as the arithmetic. The tests compare the two.
 """
 
 from collections.abc import Sequence
@@ -54,7 +54,7 @@ class MLP:
         return values
 
     def backward(self, gradient: Array) -> None:
-        """From that of the last pass's outputs, [K, N, outputs], it sets the gradient of every weight."""
+        """Sets the gradient of every weight, given the `gradient` [K, N, outputs] of the last forward pass's result."""
         ones = np.ones((1, gradient.shape[1]), np.float32)  # a product sums rows faster than `sum` does
         for number in reversed(range(len(self._layers))):
             of_weight, of_bias = self._gradients[number]
@@ -64,7 +64,7 @@ class MLP:
                 gradient = self._before(number, gradient)
 
     def input_gradient(self, gradient: Array, last: int) -> Array:
-        """Likewise, it gives the gradient of the `last` few inputs, [N, last], and leaves the weights' alone."""
+        """Like `backward`, but returns the gradient of the `last` few inputs, [N, last], and sets no weight's."""
         for number in range(len(self._layers) - 1, 0, -1):
             gradient = self._before(number, gradient)
         return (gradient @ self._layers[0][0][: len(gradient), -last:].swapaxes(1, 2)).sum(0)

@@ -1,7 +1,7 @@
-"""The built-in networks' single step, again in NumPy.
+"""A faster copy of the built-in networks' forward pass for one step, in NumPy. You need not read it to follow A3C.
 
-Between two steps, the envs push torch's long code paths out of the processor's caches, and a small batch pays
-more for fetching them than for its arithmetic. NumPy's are short. The tests hold this file equal to the modules.
+For a small batch, the overhead of each torch call exceeds its arithmetic, and NumPy's overhead is much lower. The
+tests check that this file gives the same results as the torch modules.
 """
 
 import math
@@ -26,7 +26,7 @@ _ZERO = np.zeros((), np.float32)  # NumPy is slower to take a number
 
 
 def for_acting(model: Any) -> "NumpyPolicy | TorchPolicy":
-    """There is no twin for an off-policy model, for a user's own code, or on a GPU."""
+    """The NumPy copy, except for an off-policy model, a user's own code, or a GPU."""
     built_in = isinstance(model, ActorCritic) and isinstance(model.actor.encoder, VectorEncoder | ImageEncoder)
     return NumpyPolicy(model) if built_in and next(model.parameters()).is_cpu else TorchPolicy(model)
 
@@ -51,7 +51,7 @@ class TorchPolicy:
 
 
 class NumpyPolicy(TorchPolicy):
-    """It reads the model's own memory, so it is never stale."""
+    """Its arrays are views of the model's weights, so it is never stale."""
 
     def __init__(self, model: ActorCritic) -> None:
         super().__init__(model)
@@ -84,7 +84,7 @@ class NumpyPolicy(TorchPolicy):
         return self._critic.heads["value"](self._critic.step(inputs, state[:, start:])[0])[:, 0]
 
     def _follow_weights(self) -> None:
-        """A model's first pull moves its weights, all of a part together."""
+        """Rebuilds the views if the weights have moved in memory, as they do at a model's first pull."""
         addresses = [parameter.data_ptr() for parameter in self._parameters]
         if addresses != self._addresses:
             model, self._addresses = self._model, addresses

@@ -20,7 +20,7 @@ VECTOR_CLIP, IMAGE_CLIP = 10.0, 5.0
 class Features(NamedTuple):
     vector: Tensor  # [..., width]: the parts that are no images, then the previous action and reward
     images: tuple[Tensor, ...]  # each [..., height, width, channels]
-    traces: Tensor | None = None  # [..., size], of the inputs before these, where acting has left them
+    traces: Tensor | None = None  # [..., size]: the history features, if acting has already computed them
 
     @classmethod
     def of(cls, arrays: Sequence[NDArray[Any]]) -> "Features":
@@ -42,7 +42,7 @@ class Preprocessor:
     """Normalises, one-hot encodes and joins. It works in NumPy, whose small operations cost less than torch's.
 
     With `previous_observation`, a vector part is followed by its last value, and an image gets channels
-    for its change since then; a user's module gets the last image itself. All that is previous is zero at the start
+    for its change since then; a user's module gets the last image itself. Every previous input is zero at the start
     of an episode.
     """
 

@@ -25,7 +25,7 @@ Model = OnPolicyModel | ActorQ
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """Its configs have no unset field, so a saved model does not depend on today's defaults."""
+    """A model's spaces and settings. None is unset, so a saved model does not depend on today's defaults."""
 
     interface: EnvInterface
     algorithm: Algorithm
@@ -43,7 +43,7 @@ class ModelSpec:
         return Preprocessor(parts, ActionCodec(self.interface.action), self.network)
 
     def encoder(self) -> Encoder:
-        """A new one, with random weights."""
+        """A new encoder, with random weights."""
         network, preprocessor = self.network, self.preprocessor()
         size = network.hidden_size, network.layers, network.activation
         if network.encoder is not None:
@@ -53,7 +53,7 @@ class ModelSpec:
         return VectorEncoder(preprocessor.width, *size, traces_size(preprocessor.width) * (network.core == "traces"))
 
     def to_data(self) -> dict[str, Any]:
-        """Plain data: of the user's code, only its name."""
+        """The spec as plain data. Of the user's code it holds only the name."""
         return {
             "interface": dataclasses.asdict(self.interface),
             "algorithm": {"name": self.algorithm.name, **self.algorithm.to_data()},

@@ -1,6 +1,7 @@
-"""Memory that needs no training: fixed linear traces of the inputs.
+"""History features (`core="traces"`): a memory that is a fixed linear function of the episode's earlier inputs.
 
-No gradient flows through them, so a loss can take the steps of a rollout one by one, as it can without memory.
+They hold the last four inputs, two running means, and the episode's first input. Nothing in them is learned, so no
+gradient has to flow back through time, and a loss can take a rollout's steps in any order.
 """
 
 import math
@@ -13,7 +14,7 @@ from a3c.networks.preprocessor import Preprocessor
 _LAGS, _SPANS = 4, (8, 64)  # the last inputs, and running means over about so many steps
 _SLOTS = _LAGS + len(_SPANS) + 1  # the last one holds the episode's first input
 _WIDEST = 16  # more inputs are projected down
-_SIZE = 0.25  # the norm of what is remembered of a step: memory that is not needed must not drown the present
+_SIZE = 0.25  # the norm of one remembered input. It is small, so that needless memory does not disturb learning.
 
 
 def traces_size(inputs: int) -> int:
@@ -21,9 +22,10 @@ def traces_size(inputs: int) -> int:
 
 
 class Traces(nn.Module):
-    """Each slot also traces a constant, which tells how long the episode has lasted.
+    """slots <- keep @ slots + write * (input @ projection + constant).
 
-    Its numbers are frozen parameters, so a checkpoint holds them.
+    The constant shows the network how long the episode has lasted. The matrices are frozen parameters, so that a
+    checkpoint holds them.
     """
 
     def __init__(self, preprocessor: Preprocessor) -> None:

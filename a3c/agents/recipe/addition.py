@@ -11,7 +11,7 @@ from a3c.networks.spec import OnPolicyModel
 
 
 class Addition:
-    """Each worker has its own. What all workers share, and a checkpoint keeps, is in `store.adaptive`."""
+    """Each worker has its own instance. Numbers that workers share, and checkpoints keep, are in `store.adaptive`."""
 
     setting: ClassVar[str]  # of the config; the addition is left out where that is 0 or False
 
@@ -20,18 +20,18 @@ class Addition:
         self.metrics: dict[str, float] = {}  # for metrics.csv
 
     def rewards(self, rollout: Rollout) -> Rollout:
-        """Once a rollout, before its advantages are estimated."""
+        """Called for each rollout, before its advantages are estimated."""
         return rollout
 
     def advantages(self, rollout: Rollout) -> Rollout:
-        """Once a rollout, after they are."""
+        """Called for each rollout, after its advantages are estimated."""
         return rollout
 
     def gradients(self) -> None:
-        """Once an update, between the backward pass and Adam. It may change the model's gradients in place."""
+        """Called in each update, between the backward pass and Adam. It may change the model's gradients in place."""
 
     def learning_rates(self, rates: dict[str, float], kl: float | None) -> dict[str, float]:
-        """Once an update, for "actor" and "critic". `kl` is how far learning from the last rollout moved the policy."""
+        """The rates of "actor" and "critic" for one update. `kl` is how far the last rollout moved the policy."""
         return rates
 
     def penalized(self, loss: Tensor, outputs: Tensor, rollout: Rollout) -> Tensor:

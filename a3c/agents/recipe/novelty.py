@@ -2,11 +2,11 @@
 
     r <- r + novelty_coefficient * weight * (n(s)^-1/2 / its running mean - 1).
 
-The bonus has a mean of 0, so it is no reason to end an episode or to drag one out. What is hashed is not the
-observation, but the next one as a linear regression predicts it. Noise cannot be predicted, so it never looks new.
+The bonus has a mean of 0, so it gives no reason to end an episode or to prolong one. The hash is taken of the next
+observation as a linear regression predicts it. Noise cannot be predicted, so it does not count as new.
 
-The weight falls from 1 to 0 as the task's own rewards begin to show the way, and in any case during the
-third quarter of the run. The counts and the regression are each worker's own, and start afresh after a restart.
+The weight falls from 1 to 0 as the task's own rewards are found, and in any case during the third quarter of the run.
+Each worker has its own counts and regression, which start afresh after a restart.
 """
 
 from dataclasses import replace
@@ -33,7 +33,7 @@ class Novelty(Addition):
         self.metrics["novelty_weight"] = max(0, weight)
         if weight <= 0:
             return rollout
-        # A success is a positive reward, or an end of the task that stops a cost. Costs that differ also show a way.
+        # A success is a positive reward, or an end of the task that stops a cost. Costs that vary are a signal too.
         rewards, terminated = rollout.rewards, (rollout.discounts == 0) & ~rollout.truncated
         successes, costs = (rewards > 0) | (terminated & (rewards.amin(0) < 0)), rewards != rewards[0, 0]
         self.store.adaptive.add("faded", int(successes.sum()) / _ENOUGH_SUCCESSES + int(costs.sum()) / _ENOUGH_COSTS)

@@ -1,7 +1,7 @@
 """A penalty on Gaussian means outside their Box: the loss gains overshoot_coefficient * max(0, |mean| - 1)^2.
 
-Out there nearly every draw is clipped to the same action, so no advantage would lead the mean back. It is the "bounds
-loss" of rl_games.
+Once a mean is far outside, nearly every sample is clipped to the same action. All then have the same advantage, and
+the policy gradient cannot bring the mean back. This is the "bounds loss" of rl_games.
 """
 
 from torch import Tensor

@@ -1,8 +1,9 @@
 """A horizon no longer than the time limit: gamma <- min(gamma, 1 - truncations / steps), counted over the whole run.
 
-The value of an episode's final observation is used as a target (Pardo et al. 2018), but is never itself learned. With
-short episodes and a long horizon, all other values consist mostly of that guess, and can run away with it. Where a
-time limit of L steps ends every episode, the bound is 1 - 1 / L; where truncations are rare, it has no effect.
+At a time limit, the value of the final observation stands in for the rest of the episode (Pardo et al. 2018). But no
+step starts from that observation, so its value is never trained. If episodes are short and gamma is high, every other
+value consists mostly of that untrained estimate, and all can diverge together. Where a limit of L steps ends every
+episode, the bound is 1 - 1 / L. Where truncations are rare, it has no effect.
 """
 
 from dataclasses import replace
