@@ -44,16 +44,16 @@ def draw_curves(groups: list[Group], window: int | None, by: str) -> Sheet:
     span = " to ".join(f"{each:,}" for each in dict.fromkeys(windows[:1] + windows[-1:]))
     key = [f"Line: mean of {span} episodes" + ", or a file's own" * bool(averaged), "dots: episodes"]
     key = (["Line: the file's own values"] if averaged == len(curves) else key) + ["diamonds: evaluations"] * evaluated
-    key += ["band: worst to best seed"] * (len(curves) > len(groups))
+    key += ["band: worst to best seed, as far as all got"] * (len(curves) > len(groups))
     grid[0, 0].set_title("; ".join(key), loc="left", fontsize=9, color="0.4")
     add_legend(figure, groups)
     return figure
 
 
 def usual_window(curve: Curve) -> int:
-    """A fiftieth of the episodes, but at least 20, or a fifth of a short run's."""
+    """A fiftieth of the episodes, but at least 20. A run of under 100 gets a fifth of them, but at least 5."""
     episodes = len(curve.x)
-    return max(1, int(float(f"{episodes / 50:.1g}")), min(20, episodes // 5))
+    return max(5, int(float(f"{episodes / 50:.1g}")), min(20, episodes // 5))
 
 
 def draw_series(panel: Axes, group: Group, name: str, window: int | None, look: dict[str, Any]) -> None:
@@ -66,10 +66,9 @@ def draw_series(panel: Axes, group: Group, name: str, window: int | None, look: 
                 x, values = x[known], values[known]
             dots = thinned(len(x), _MOST_POINTS // len(group.curves))
             panel.plot(x[dots], values[dots], ".", color=look["color"], alpha=0.2, markersize=3, mew=0)
-            shown = thinned(len(x))
-            lines.append(
-                (x[shown], trailing_mean(values, 1 if curve.averaged else window or usual_window(curve), shown))
-            )
+            span, shown = 1 if curve.averaged else window or usual_window(curve), thinned(len(x))
+            shown = shown[shown >= min(span, len(x) // 5) - 1]  # a mean of the first few episodes is mostly noise
+            lines.append((x[shown], trailing_mean(values, span, shown)))
     start, end = max((x[0] for x, _ in lines), default=0), min((x[-1] for x, _ in lines), default=0)
     if banded := len(lines) > 1 and start < end:
         common = np.linspace(start, end, _BAND_POINTS)

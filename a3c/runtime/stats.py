@@ -71,6 +71,7 @@ class RunStats:
     def worker_began(self, slot: int, moment: float) -> None:
         """Its envs start together, so their short episodes end first. The target waits until each has ended one."""
         self._yet_to_finish.update((slot, env) for env in range(self._plan.run.envs_per_worker))
+        self.history.worker_began(slot)
         self._began = self._clock.at(moment) if self._began is None else self._began
 
     def stop_clock(self) -> None:
@@ -135,11 +136,13 @@ class RunStats:
         self.dropped_in_a_row = self.dropped_in_a_row + updates if metrics.sums.get("skipped", 0) == updates else 0
 
     def metrics_rows(self, everything: bool) -> list[Row]:
-        """One row for all that was reported since the last, if one is due."""
+        """One row for all that was reported since the last, if one is due. Only updates make one due early."""
         (then, steps_then), metrics = self._row_at, self._metrics
         now, steps, updates = self.seconds(metrics.time), max(metrics.step, steps_then), metrics.updates
-        grown = metrics.counts and steps > _ROW_GROWTH * steps_then
-        if not metrics.seconds or now <= then or not (everything or grown or now - then >= _ROW_SECONDS):
+        early = (
+            (everything or steps > _ROW_GROWTH * steps_then) if metrics.counts else everything and not self._metrics_row
+        )
+        if not metrics.seconds or now <= then or not (early or now - then >= _ROW_SECONDS):
             return []
         values = {name: total / metrics.counts[name] for name, total in metrics.sums.items()}
         values |= {f"{activity}_share": share for activity, share in time_shares(metrics).items()}

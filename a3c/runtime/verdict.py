@@ -40,13 +40,19 @@ class History:
         """`saved` is what `state` returned before a resume, or empty."""
         self.first_returns: list[float] = list(saved.get("first_returns", ()))
         self.trends = {name: Trend(**saved.get(name, {})) for name in _WATCHED}
-        # Every env gives as many: the first to end overall would be the shortest.
-        self._from_each = 0 if len(self.first_returns) >= _FIRST_EPISODES else math.ceil(_FIRST_EPISODES / plan.envs)
+        self._envs_per_worker, self._starters = plan.run.envs_per_worker, set[int]()
         self._taken = collections.Counter[tuple[int, int]]()
+
+    def worker_began(self, worker: int) -> None:
+        """One that joins after the first episode has ended would play a policy that has already learned."""
+        if not self.first_returns:
+            self._starters.add(worker)
 
     def add_episode(self, episode: Episode) -> None:
         self.trends["return"].add(episode.step, episode.total_reward)
-        if self._taken[env := (episode.worker, episode.env)] < self._from_each:
+        # Every env gives the same number of first episodes, since the first to end overall are the shortest.
+        env, envs = (episode.worker, episode.env), len(self._starters) * self._envs_per_worker
+        if episode.worker in self._starters and self._taken[env] * envs < _FIRST_EPISODES:
             self._taken[env] += 1
             self.first_returns.append(episode.total_reward)
 
@@ -59,7 +65,7 @@ class History:
         """For a run whose checkpoint holds no history."""
         with contextlib.suppress(ConfigError):
             (curve,) = read_curves(folder)
-            self.first_returns, self._from_each = curve.series["return"][: 2 * _FIRST_EPISODES].tolist(), 0
+            self.first_returns = curve.series["return"][: 2 * _FIRST_EPISODES].tolist()
             for step, value in zip(curve.steps.tolist(), curve.series["return"].tolist(), strict=True):
                 self.trends["return"].add(int(step), value)
 
@@ -145,8 +151,8 @@ def _divergence(losses: Trend, plan: Plan, normalizer: Normalizer) -> str | None
     if math.sqrt(max(worst, 0)) <= _DIVERGED * size:
         return None
     return (
-        f"The critic diverged: its value_loss reached {worst:,.0f}, where returns have a size of about {size:.3g}. "
-        "Lower the learning_rate."
+        f"The critic diverged: its value_loss reached {worst:,.0f}, where the returns that it predicts have a size "
+        f"of about {size:.3g}. Lower the learning_rate."
     )
 
 

@@ -47,7 +47,7 @@ def test_a_seed_gives_the_same_inline_run_bit_for_bit():
 def test_schedules_fall_to_their_floor_and_stay():
     config = a3c.A3C(learning_rate=0.01, learning_rate_floor=0.2, rollout_length=16, target_kl=0)
     folder = train_inline("CartPole-v1", config, steps=1280, schedule_steps=1280).run_dir
-    assert column(folder, "learning_rate", "metrics") == pytest.approx([0.01 * (1 - 0.8 * 0.55)])
+    assert column(folder, "learning_rate", "metrics") == pytest.approx([0.01 * (1 - 0.08 * n) for n in range(1, 11)])
     a3c.resume(folder, steps=2560, quiet=True)
     assert column(folder, "learning_rate", "metrics")[-1] == pytest.approx(0.002)
     assert read_json(folder, "config")["run"]["schedule_steps"] == 1280

@@ -152,8 +152,8 @@ def test_a_full_disk_stops_the_run_and_leaves_the_last_checkpoint_whole(monkeypa
     fsync, saves = os.fsync, []
 
     def filling(descriptor):
-        saves.append(descriptor)
-        if len(saves) > 3:
+        saves.extend(Path("run/checkpoints").glob(".latest.pt.*"))
+        if len(saves) > 2:
             raise OSError(errno.ENOSPC, "No space left on device")
         fsync(descriptor)
 

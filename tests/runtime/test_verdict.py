@@ -98,7 +98,7 @@ def test_a_policy_that_is_sure_of_a_bad_move_has_lost_its_entropy():
 
 @pytest.mark.slow
 def test_a_collapse_is_told_across_a_resume():
-    first = train_inline(Clock, gamma=0.5, learning_rate=3e-4, steps=6000, schedule_steps=10**6)
+    first = train_inline(Clock, gamma=0.5, learning_rate=1.5e-3, steps=6000, schedule_steps=10**6)
     assert "still rising" in told(first) and len(first.diagnosis) == 1
     result = a3c.resume(first.run_dir, env=Clock, worker=Saboteur, steps=20_000, learning_rate=0.005, quiet=True)
     assert "rose, then collapsed" in told(result) and result.start_return == first.start_return
@@ -111,6 +111,11 @@ def test_a_run_without_any_reward_says_only_that():
 
 def test_a_run_that_met_its_target_is_not_told_to_go_on():
     assert train_inline(pole, target_return=60).diagnosis == ()
+
+
+def test_a_worker_that_joins_late_does_not_move_the_start():
+    first = train_inline(Clock, steps=100)  # fewer episodes than the start would like
+    assert a3c.resume(first.run_dir, env=Clock, steps=3000, workers=2, quiet=True).start_return == first.start_return
 
 
 def test_a_resume_on_another_env_starts_its_history_anew():
