@@ -93,7 +93,7 @@ def verdict(
         poor = _collapse(returns, start) or _no_gain(returns, start, score)
         rising = None if poor else _rise(returns, start)
     critic = diverged = _divergence(history.trends["value_loss"], plan, normalizer)
-    if (poor or rising) and largest:
+    if poor and largest:  # where only the action decides the reward, a healthy critic explains nothing either
         critic = critic or _blindness(history.trends["explained_variance"])
     entropy = _lost_entropy(history.trends["entropy"], plan) if poor else None
     return Verdict(
