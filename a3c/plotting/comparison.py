@@ -60,17 +60,17 @@ def compare(paths: PathLike | Iterable[PathLike], output: PathLike | None = None
     for stray in filter(Path.is_file, folders):
         raise ConfigError(f"{stray} is a file, and no run folder. A pattern such as runs/*/ leaves files out.")
     runs = {folder: _Run(folder) for folder in folders}
-    basis = "evaluation" if all(run.evaluation for run in runs.values() if not run.left_out) else "training"
+    basis = "evaluation" if all(run.counts("evaluation") for run in runs.values() if not run.left_out) else "training"
     rows, firsts = [], dict[str, Values]()
     for group in grouped([Curve.empty(folder) for folder in folders], separate=False):
         members = [runs[curve.folder] for curve in group.curves if curve.folder]
-        counted = [run for run in members if run.score(basis) is not None]
+        counted = [run for run in members if run.counts(basis)]
         notes = Counter(note for run in members if (note := run.note(basis)))
         row: dict[str, Any] = {"group": group.label, "seeds": len(counted), "score": basis}
         row["notes"] = "; ".join(f"{count} {note}" for note, count in notes.items())
         if counted:
-            scores = np.array([run.score(basis) for run in counted], np.float64)
-            row |= {name: float(np.mean([run.summary[name] for run in counted])) for name in ("steps", "seconds")}
+            scores = np.array([run.figures[basis] for run in counted], np.float64)
+            row |= {name: float(np.mean([run.figures[name] for run in counted])) for name in ("steps", "seconds")}
             row |= estimate("mean", lambda each: each.mean(-1), scores) | estimate("iqm", interquartile_mean, scores)
             if (first := firsts.setdefault(members[0].env, scores)) is not scores:
                 row["beats_first"] = probability_of_improvement(scores, first)
@@ -106,29 +106,34 @@ def estimate(name: str, statistic: Callable[[Values], Values], scores: Values) -
 
 class _Run:
     def __init__(self, folder: Path) -> None:
-        self.env: str = RunFolder(folder).read_config()["env"]["name"]
-        self.summary: dict[str, Any] = {}
-        reason = "unfinished"  # it is live, or was killed
+        config = RunFolder(folder).read_config()
+        self.env = repr(
+            config["env"] if config["env"]["id"] else (config["env"], config.get("identities", {}).get("env"))
+        )
+        self.reason, self.capped = "unfinished", False  # it is live, or was killed
+        self.figures: dict[str, float] = {}  # its steps and seconds, and those of the scores that it has
         if (path := folder / "summary.json").exists():
             try:
-                self.summary = json.loads(path.read_bytes())
-                reason, *_ = (self.summary[key] for key in ("stop_reason", "steps", "seconds", "mean_return"))
+                summary = json.loads(path.read_bytes())
+                self.reason, evaluation = str(summary["stop_reason"]), summary.get("evaluation")
+                self.figures = {name: float(summary[name]) for name in ("steps", "seconds")}
+                if summary["mean_return"] is not None:
+                    self.figures["training"] = float(summary["mean_return"])
+                if evaluation:
+                    self.figures["evaluation"], self.capped = float(evaluation["mean"]), evaluation["capped"]
             except (OSError, ValueError, LookupError, TypeError):
                 raise ConfigError(f"{path} is damaged. Resume the run, which writes it again.") from None
-        self.left_out = {"error": "failed", "interrupted": reason, "unfinished": reason}.get(reason)
-        self.evaluation = self.summary.get("evaluation")
+        self.left_out = {"error": "failed", "interrupted": self.reason, "unfinished": self.reason}.get(self.reason)
 
-    def score(self, basis: str) -> float | None:
-        if self.left_out:
-            return None
-        return self.summary["evaluation"]["mean"] if basis == "evaluation" else self.summary["mean_return"]
+    def counts(self, basis: str) -> bool:
+        return basis in self.figures and not self.left_out
 
     def note(self, basis: str) -> str | None:
-        if self.score(basis) is None:
+        if not self.counts(basis):
             return f"{self.left_out or 'without an episode'}, left out"
-        if self.summary["stop_reason"] == "stopped":
+        if self.reason == "stopped":
             return "stopped on request"
-        return "with episodes cut short" if basis == "evaluation" and self.summary["evaluation"]["capped"] else None
+        return "with episodes cut short" if basis == "evaluation" and self.capped else None
 
 
 def as_text(table: "pd.DataFrame", markdown: bool = False) -> str:
