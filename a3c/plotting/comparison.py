@@ -120,7 +120,7 @@ class _Run:
                 if summary["mean_return"] is not None:
                     self.figures["training"] = float(summary["mean_return"])
                 if evaluation:
-                    self.figures["evaluation"], self.capped = float(evaluation["mean"]), evaluation["capped"]
+                    self.figures["evaluation"], self.capped = float(evaluation["mean"]), int(evaluation["capped"]) > 0
             except (OSError, ValueError, LookupError, TypeError):
                 raise ConfigError(f"{path} is damaged. Resume the run, which writes it again.") from None
         self.left_out = {"error": "failed", "interrupted": self.reason, "unfinished": self.reason}.get(self.reason)
