@@ -87,7 +87,7 @@ def _draw_atari() -> None:
         panel.axhline(reference, color="0.5", linestyle="--", linewidth=1, label="published PPO at 2.5M")
         panel.set_title(name, loc="left", fontsize=10)
         tidy(panel, "steps", bottom=number >= 3)
-    panels[0].legend(loc="upper left", frameon=False, fontsize=8)
+    panels[0].legend(loc="lower right", frameon=False, fontsize=8)
     figure.supylabel("training return, one seed", fontsize=10)
     figure.savefig(measure.ROOT / "plots/atari.png", dpi=110)
 

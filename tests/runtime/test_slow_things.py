@@ -1,5 +1,6 @@
 """Slow sinks, callbacks and envs. These assert orderings; benchmarks/ measures the ratios."""
 
+import itertools
 import threading
 import time
 from pathlib import Path
@@ -43,7 +44,8 @@ def test_steps_advance_while_sinks_and_a_callback_are_blocked(monkeypatch):
     assert len(rows(result.run_dir)) == result.episodes >= result.steps // 5 - 8
     times = column(result.run_dir, "seconds")
     assert sum(moment < held.seconds for moment in times) >= held.episodes > 100  # not the time of writing
-    assert len(rows(result.run_dir, "metrics")) <= result.seconds / 2 + 2
+    measured = [(float(row["seconds"]), int(row["step"])) for row in rows(result.run_dir, "metrics")[:-1]]
+    assert all(b[0] - a[0] > 1.99 or b[1] > 1.04 * a[1] for a, b in itertools.pairwise(measured))  # no burst
     assert records[-1].steps == result.steps
 
 
