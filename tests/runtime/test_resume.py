@@ -45,7 +45,7 @@ def test_a_resume_continues_everything(algorithm):
     assert after["normalizer"]["observation"]["count"][0] > 3500
     rates = column(folder, "learning_rate", "metrics")
     resumed = [float(row["learning_rate"]) for row in rows(folder, "metrics")[len(logs["metrics"]) :] if row["lag"]]
-    assert max(resumed) < 0.5 * rates[0]  # the schedule has not begun again
+    assert max(resumed) < rates[-len(resumed) - 1] < rates[0]  # the schedule has not begun again
     assert checkpoint(folder, "candidate")["evaluation"]["returns"] == [1e9] * 10
 
 
