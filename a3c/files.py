@@ -119,9 +119,14 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def one_line(text: str) -> str:
+    """As `printable`, with tabs and line feeds spelled out too."""
+    return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
 def cell(text: str) -> str:
     """One line, with an apostrophe in front if a spreadsheet would take it for a formula."""
-    line = printable(text).replace("\n", "\\n").replace("\t", "\\t")
+    line = one_line(text)
     return "'" + line if line.lstrip().startswith(("=", "+", "-", "@")) else line
 
 

@@ -19,7 +19,6 @@ from a3c.config.base import check_names
 from a3c.envs.registry import find_spec
 from a3c.errors import ConfigError
 
-Screen = NDArray[np.uint8]
 FRAME_SKIP, MOST_NOOPS = 4, 30
 _ROWS = {"pong": (34, 194)}  # the court, without the score. Other games keep the whole screen.
 _LONGEST_WAIT = 100  # steps

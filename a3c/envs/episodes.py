@@ -37,7 +37,12 @@ class Evaluation:
     @property
     def standard_error(self) -> float:
         """Of the mean; NaN for a single episode."""
-        return statistics.stdev(self.returns) / math.sqrt(len(self.returns)) if len(self.returns) > 1 else math.nan
+        return standard_error(self.returns) if len(self.returns) > 1 else math.nan
+
+
+def standard_error(values: Sequence[float]) -> float:
+    """Of the mean of two or more values."""
+    return statistics.stdev(values) / math.sqrt(len(values))
 
 
 class Player(Protocol):

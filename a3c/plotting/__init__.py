@@ -1,6 +1,5 @@
 """Learning curves: `a3c.plot`, reading them, and drawing them."""
 
-import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -8,12 +7,10 @@ import numpy as np
 
 from a3c.errors import ConfigError, suggestion
 from a3c.files import output_path, replacing, user_path
-from a3c.plotting.curves import AXES, Curve, NoEpisode, expanded, grouped, read_curves
+from a3c.plotting.curves import AXES, Curve, NoEpisode, PathLike, expanded, grouped, read_curves
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-PathLike = str | os.PathLike[str]
 
 
 def plot(
@@ -40,9 +37,8 @@ def plot(
     if by not in AXES:
         raise ConfigError(f"a curve cannot be drawn by {by!r}. {suggestion(str(by), AXES)}")
     target = None if output is None else output_path(output, "picture", (".png", ".svg", ".pdf"))
-    given = [paths] if isinstance(paths, str | os.PathLike) else paths
     curves = []
-    for path in (each for pattern in given for each in expanded(pattern)):
+    for path in expanded(paths):
         try:
             curves += read_curves(path, by)
         except NoEpisode:

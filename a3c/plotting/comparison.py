@@ -1,7 +1,6 @@
 """`a3c.compare`: a table of runs, with a row for each group of seeds (Agarwal et al. 2021)."""
 
 import json
-import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -11,15 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from a3c.errors import ConfigError
-from a3c.files import output_path, printable, replacing, user_path
+from a3c.files import one_line, output_path, replacing, user_path
 from a3c.loggers.csv import csv_lines
-from a3c.plotting.curves import Curve, Values, expanded, grouped
+from a3c.plotting.curves import Curve, PathLike, Values, expanded, grouped
 from a3c.storage.run_folder import RunFolder
 
 if TYPE_CHECKING:
     import pandas as pd
 
-PathLike = str | os.PathLike[str]
 _RESAMPLES, _FEW_SEEDS = 10_000, 10
 _COLUMNS = [
     "group",
@@ -53,8 +51,7 @@ def compare(paths: PathLike | Iterable[PathLike], output: PathLike | None = None
     import pandas as pd
 
     target = None if output is None else output_path(output, "table", (".md", ".csv"))
-    given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    folders = list({(path := user_path(each)).resolve(): path for one in given for each in expanded(one)}.values())
+    folders = list({path.resolve(): path for path in map(user_path, expanded(paths))}.values())
     if not folders:
         raise ConfigError("there is nothing to compare. Give at least one run folder.")
     for stray in filter(Path.is_file, folders):
@@ -140,7 +137,7 @@ def as_text(table: "pd.DataFrame", markdown: bool = False) -> str:
     from tabulate import tabulate
 
     def text(value: str) -> str:
-        line = printable(value).replace("\n", "\\n").replace("\t", "\\t")
+        line = one_line(value)
         return re.sub(r"([\\`*_|<>\[\]&~$])", r"\\\1", line) if markdown else line
 
     def shown(value: float, form: str) -> str:

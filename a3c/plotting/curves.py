@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from a3c.errors import ConfigError
 from a3c.files import user_path
 from a3c.plotting.tables import Table
 
+PathLike = str | os.PathLike[str]
 Values = NDArray[np.float64]
 AXES = ("steps", "episodes", "time")
 _OURS, _MONITOR = ("step", "return"), ("r", "l", "t")
@@ -102,10 +103,11 @@ def read_curves(source: str | os.PathLike[str], by: str = "steps") -> list[Curve
     return [Curve(label, steps, x, series, path if ours and path.is_dir() else None)]
 
 
-def expanded(path: str | os.PathLike[str]) -> list[str | os.PathLike[str]]:
-    """What a pattern such as `runs/*` matches, since Windows' shells leave that to the program."""
-    place = user_path(path)
-    return [path] if place.exists() else [*sorted(glob.glob(os.path.expanduser(path)))] or [path]
+def expanded(paths: PathLike | Iterable[PathLike]) -> Iterator[PathLike]:
+    """One path or several, with what a pattern such as `runs/*` matches: Windows' shells leave that to the program."""
+    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        matches = [] if user_path(path).exists() else sorted(glob.glob(os.path.expanduser(path)))
+        yield from matches or (path,)
 
 
 def trailing_mean(values: Values, window: int, at: Iterable[int] | None = None) -> Values:

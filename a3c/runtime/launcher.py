@@ -38,10 +38,11 @@ class MetricSums:
         self.time, self.step, self.updates = 0.0, 0, 0  # of the whole run, when the newest report was made
 
     def merge(self, other: "MetricSums") -> None:
-        for name in ("sums", "counts", "seconds"):
-            getattr(self, name).update(getattr(other, name))
-        for name in ("time", "step", "updates"):
-            setattr(self, name, max(getattr(self, name), getattr(other, name)))
+        self.sums.update(other.sums)
+        self.counts.update(other.counts)
+        self.seconds.update(other.seconds)
+        self.time, self.step = max(self.time, other.time), max(self.step, other.step)
+        self.updates = max(self.updates, other.updates)
 
 
 class Ready(NamedTuple):

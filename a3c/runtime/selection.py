@@ -12,7 +12,7 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from a3c.envs.episodes import Evaluation
+from a3c.envs.episodes import Evaluation, standard_error
 from a3c.storage.checkpoints import Checkpoint
 
 _CLEARLY = 2  # standard errors
@@ -26,7 +26,7 @@ class Score(NamedTuple):
 
     @classmethod
     def of(cls, returns: Sequence[float]) -> "Score":
-        error = statistics.stdev(returns) / math.sqrt(len(returns)) if len(returns) > 1 else 0.0
+        error = standard_error(returns) if len(returns) > 1 else 0.0
         return cls(statistics.fmean(returns), error)
 
     def __str__(self) -> str:

@@ -92,13 +92,12 @@ def verdict(
         score = Score.of(evaluation.returns) if evaluation and comparable else None
         poor = _collapse(returns, start) or _no_gain(returns, start, score)
         rising = None if poor else _rise(returns, start)
-    critic = diverged = _divergence(history.trends["value_loss"], plan, normalizer)
-    if poor and largest:  # where only the action decides the reward, a healthy critic explains nothing either
-        critic = critic or _blindness(history.trends["explained_variance"])
+    if critic := _divergence(history.trends["value_loss"], plan, normalizer):
+        rising = None  # more steps are not the remedy
+    elif poor and largest:  # where only the action decides the reward, a healthy critic explains nothing either
+        critic = _blindness(history.trends["explained_variance"])
     entropy = _lost_entropy(history.trends["entropy"], plan) if poor else None
-    return Verdict(
-        evaluation, start and start.mean, tuple(filter(None, (poor, None if diverged else rising, critic, entropy)))
-    )
+    return Verdict(evaluation, start and start.mean, tuple(filter(None, (poor, rising, critic, entropy))))
 
 
 def _beats(score: Score, other: Score) -> bool:
