@@ -13,6 +13,7 @@ from a3c.config.machine import usable_cores
 from a3c.config.run import ALWAYS_SET, CODE, FIXED_AT_START, LIMITS, TARGET_WINDOW, Network, Run
 from a3c.envs.actions import ActionCodec
 from a3c.envs.observations import doubts, observation_parts, require_fitting_mask
+from a3c.envs.opponents import LOST, WON, require_seats
 from a3c.envs.source import ONE_OBJECT, EnvSource
 from a3c.errors import ConfigError, require_extra
 from a3c.runtime.launcher import Probed
@@ -32,6 +33,10 @@ class Request:
     backend: LocalBackend
 
     def __init__(self, run: Run, source: EnvSource, eval_source: EnvSource, *configs: object) -> None:
+        if run.opponent is not None:
+            from a3c.policy import as_opponent
+
+            run = dataclasses.replace(run, opponent=as_opponent(run.opponent))
         self._run, self._source, self.backend = run, source.for_training(), backend_of(run)
         self._eval_source = None if eval_source is source else eval_source.portable()
         self._probed_eval_env: Probed | None = None
@@ -40,7 +45,11 @@ class Request:
         if run.tensorboard:
             require_extra("tensorboard=True")
         code = [(f"the {name} factory", getattr(run.network, name)) for name in CODE]
-        code += [("the worker class", run.worker), *(("the config", config) for config in configs)]
+        code += [
+            ("the worker class", run.worker),
+            ("the opponent", run.opponent),
+            *(("the config", config) for config in configs),
+        ]
         self.backend.check([*self._source.code(), *(self._eval_source.code() if self._eval_source else ()), *code])
 
     def set_up(self, held: contextlib.ExitStack) -> "Setup":
@@ -61,6 +70,8 @@ class Request:
             spec.interface.require(self._probed_eval_env.interface, "eval_env", "Give it the training env's spaces.")
         sources = self._source, self._eval_source or self._source
         plan = Plan(run, spec, *sources, self.backend.traits, cores, probed.kind, _agents(probed))
+        if plan.opposed:
+            _check_game(run, probed, self._probed_eval_env or probed)
         evaluated = run.eval_every is not None and plan.eval_source is plan.source
         a_worker = 1 if probed.kind == "vector" else run.envs_per_worker
         if probed.one_object and (a_worker if plan.traits.concurrent else plan.workers * a_worker + evaluated) > 1:
@@ -105,6 +116,7 @@ class NewRun(Request):
         if probed.kind == "vector" and (probed.rows > 1 or not source.takes("num_envs")):
             self._run = self._run.filled({"envs_per_worker": probed.rows})
         batch: dict[str, Any] = {"grids": grids, "vector": probed.kind == "vector", "agents": _agents(probed)}
+        batch["turns"] = probed.kind == "turns"
         notes = [*source.notes, *probed.notes]
         require_fitting_mask(parts, ActionCodec(probed.interface.action))
         notes += doubts(parts, self._run.network.image_layout)
@@ -155,6 +167,7 @@ class ResumedRun(Request):
         self._changes = changes = {name: changes[name] for name in changes.keys() & Run.names()}
         run = Run(**{**config["run"], "quiet": False, **changes, "network": Network(**code)})
         run = run.filled({name: config["run"][name] for name in ALWAYS_SET})
+        run = dataclasses.replace(run, opponent=_resumed_opponent(config.get("opponent"), run.opponent))
         for kind, given in code.items():
             require_code(kind, config["model"]["network"].get(kind), given)
         if run.worker is None:  # one may join a run that had none
@@ -220,7 +233,30 @@ def _configs(algorithm: Algorithm, settings: dict[str, Any]) -> tuple[Run, Algor
 
 
 def _agents(probed: Probed) -> int:
-    return probed.rows if probed.kind == "agents" else 1
+    return probed.rows if probed.kind in ("agents", "turns") else 1
+
+
+def _check_game(run: Run, probed: Probed, evaluated: Probed) -> None:
+    from a3c.policy import opponent_player
+
+    for env in (probed, evaluated):
+        require_seats(env.kind, env.rows)
+    opponent_player(run.opponent, probed.interface)  # a policy must fit the spaces
+    for key in run.info_keys:
+        if key.strip().lower() in (WON, LOST):
+            raise ConfigError(
+                f"info_keys holds {key!r}, which is already a column of a game's episodes.csv. "
+                "Report that value under another key."
+            )
+
+
+def _resumed_opponent(stored: str | None, given: object) -> object:
+    """A run folder holds only the opponent's name."""
+    if stored is None and given is not None:
+        raise ConfigError("this run had no opponent. Leave out opponent, or train a new run with init_from.")
+    if given is None and stored not in (None, "random"):
+        raise ConfigError(f"this run played against {stored}, which it does not hold. Pass that again, as opponent.")
+    return stored if given is None else given
 
 
 def _eval_source(run: Run, source: EnvSource) -> EnvSource:

@@ -13,11 +13,14 @@ from numpy.typing import NDArray
 
 from a3c.agents.base import agent_of
 from a3c.config.base import Settings, setting
-from a3c.envs.episodes import Evaluation, FunctionPlayer, play
+from a3c.envs.episodes import Evaluation, play
 from a3c.envs.handle import EnvHandle
 from a3c.envs.observations import TimeStep
 from a3c.envs.opening import open_handle
+from a3c.envs.players import FunctionPlayer, Player, RandomPlayer
+from a3c.envs.registry import function_in_file
 from a3c.envs.source import EnvSource
+from a3c.envs.spaces import EnvInterface
 from a3c.errors import ConfigError, EnvError
 from a3c.files import output_path
 from a3c.hogwild.state import SharedState
@@ -270,6 +273,7 @@ def evaluate(
     env_kwargs: dict[str, Any] | None = None,
     max_steps: int | None = None,
     info_keys: Sequence[str] = (),
+    opponent: Any = None,
 ) -> Evaluation:
     """Plays whole episodes, with the preprocessing that the policy was trained on.
 
@@ -281,6 +285,8 @@ def evaluate(
         greedy: take the likeliest actions, not random draws; by default, as the policy's run chose.
         max_steps: cut an episode short here; by default at the env's time limit, else at 10,000 steps.
         info_keys: keys of `info` whose last value in each episode to report.
+        opponent: who has the other seats of a game, while `policy` takes each in turn: a function, a policy, a path
+            for `load`, or "random", which is the default for a turn-based game.
     """
     request = Episodes(episodes=episodes, seed=seed, max_steps=max_steps, info_keys=cast(Any, info_keys))
     if callable(policy):
@@ -292,7 +298,8 @@ def evaluate(
         handle = open_env(policy, policy._env_source(env, env_kwargs), request.seed)
     with contextlib.closing(handle.env):
         player = FunctionPlayer(handle.interface(), policy) if callable(policy) else policy
-        return play(player, [handle], greedy=callable(policy) or policy._is_greedy(greedy), **request.values())
+        greedy = callable(policy) or policy._is_greedy(greedy)
+        return play(player, [handle], greedy=greedy, opponent=opponent_in(handle, opponent), **request.values())
 
 
 def as_policy(policy: object, taker: str) -> Policy:
@@ -301,6 +308,30 @@ def as_policy(policy: object, taker: str) -> Policy:
     if not isinstance(policy, Policy):
         raise ConfigError(f"{taker} takes a policy or a run folder, not {policy!r:.60}. Pass result.policy.")
     return policy
+
+
+def as_opponent(given: object) -> object:
+    """What the user gave as `opponent`, with a path loaded: None, "random", a function or a `Policy`."""
+    if isinstance(given, str | os.PathLike) and given != "random":
+        return function_in_file(os.fspath(given)) or load(given)
+    if not (given is None or callable(given) or isinstance(given, str | Policy)):
+        raise ConfigError(f"opponent must be a function, a policy, a run folder or 'random', not {given!r:.60}.")
+    return given
+
+
+def opponent_player(given: object, interface: EnvInterface) -> Player | None:
+    if isinstance(opponent := as_opponent(given), Policy):
+        opponent._spec.interface.require(interface, "this env", "Give an opponent that was trained on its spaces.")
+        return opponent
+    if callable(opponent):
+        return FunctionPlayer(interface, opponent, "opponent")
+    return None if opponent is None else RandomPlayer(interface)
+
+
+def opponent_in(handle: EnvHandle, given: object) -> Player | None:
+    """For playing episodes: a turn-based game has one even if none is given."""
+    needed = given is None and handle.kind == "turns" and handle.rows > 1
+    return opponent_player("random" if needed else given, handle.interface())
 
 
 def open_env(policy: Policy, source: EnvSource, seed: int | None) -> EnvHandle:

@@ -60,10 +60,12 @@ class LocalBackend:
     def probe(self, source: EnvSource, index: int, num_envs: int | None = None) -> tuple[Probed, EnvSource]:
         """torch is imported here while a child builds the env. An Atari game is harmless, and spared the process."""
         if source.atari:
-            return run_probe(InlineLauncher, source, index, num_envs, math.inf, import_the_engine)
+            return run_probe(InlineLauncher, source, index, num_envs, self._run.opponent, math.inf, import_the_engine)
         run = self._run
         code = [run.worker, run.network.encoder, run.network.module]
-        return run_probe(LocalLauncher, source, index, num_envs, run.start_timeout, import_the_engine, code)
+        return run_probe(
+            LocalLauncher, source, index, num_envs, self._run.opponent, run.start_timeout, import_the_engine, code
+        )
 
     def launcher(self, plan: "Plan") -> Launcher:
         return self._here
@@ -89,7 +91,7 @@ class InlineBackend(LocalBackend):
         from a3c.runtime import process_state
 
         with process_state.preserved():
-            return run_probe(InlineLauncher, source, index, num_envs, math.inf)
+            return run_probe(InlineLauncher, source, index, num_envs, self._run.opponent, math.inf)
 
     def launcher(self, plan: "Plan") -> Launcher:
         return InlineLauncher()

@@ -46,6 +46,7 @@ _PLAYING = [
     _ENV_KWARGS,
     flags.option("seed", "Of the first episode. Default: 0.", "N"),
     flags.option("max_steps", "Cut an episode short at this length.", "N"),
+    flags.option("opponent", "In a game: random (the default), a run folder, or file.py:function.", "TEXT"),
 ]
 
 
@@ -73,9 +74,11 @@ def _eval(arguments: Sequence[str]) -> int:
             _policy(given),
             given.get("env"),
             env_kwargs=_env_kwargs(given),
+            opponent=given.get("opponent"),
             **flags.literals(given, "episodes", "seed", "max_steps"),
         )
     fields = {name: getattr(report, name) for name in ("mean", "returns", "lengths", "capped")}
+    fields |= {name: getattr(report, name) for name in ("wins", "draws", "losses") if report.outcomes}
     print(json.dumps(fields) if given.get("json") else _score(report))
     return 0
 
@@ -86,11 +89,17 @@ def _play(arguments: Sequence[str]) -> int:
         flags.option("episodes", "Default: 1.", "N"),
         flags.option("video", "Write a .gif or an .mp4, and open no window.", "FILE"),
         flags.option("fps", "Steps shown a second. Default: the env's own pace.", "X"),
+        flags.switch("human", "Play a game against it yourself, in the terminal."),
     ]
     given = _parse(_play, [*_PLAYING, *own], arguments)
     video = output_path(given["video"], "video", (".gif", ".mp4")) if "video" in given else None
     shown = flags.literals(given, "episodes", "seed", "max_steps", "fps")
-    print(_score(a3c.play(_policy(given), given.get("env"), video=video, env_kwargs=_env_kwargs(given), **shown)))
+    if given.get("human") and "opponent" in given:
+        raise ConfigError("--human and --opponent contradict each other. Give one.")
+    shown["opponent"] = "human" if given.get("human") else given.get("opponent")
+    report = a3c.play(_policy(given), given.get("env"), video=video, env_kwargs=_env_kwargs(given), **shown)
+    if not given.get("human"):
+        print(_score(report))
     if video:
         print(printable(f"Wrote {video}"))
     return 0
@@ -256,5 +265,6 @@ def _score(report: "a3c.Evaluation") -> str:
     capped = f"; {report.capped} cut short" if report.capped else ""
     if len(report.returns) == 1:
         return f"Return {report.mean:.5g} in {report.lengths[0]:,} steps{capped}."
+    record = f" {report._record}." if report.outcomes else ""
     spread = f"from {min(report.returns):.5g} to {max(report.returns):.5g}"
-    return f"Mean return {report.mean:.5g} over {len(report.returns)} episodes, {spread}{capped}."
+    return f"Mean return {report.mean:.5g} over {len(report.returns)} episodes, {spread}{capped}.{record}"

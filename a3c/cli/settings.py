@@ -57,6 +57,10 @@ def _repeat(config: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     if algorithm.get("critic_learning_rate") == algorithm.get("learning_rate"):
         algorithm.pop("critic_learning_rate", None)  # it was filled in, and should follow a new learning_rate
     found = {"algorithm": name, **config["run"], **network, **algorithm, "quiet": False}
+    if (opponent := config.get("opponent")) and "opponent" not in given:
+        if opponent != "random":
+            raise ConfigError(f"this run played against {opponent}, which it does not hold. Give it as --opponent.")
+        found["opponent"] = opponent
     if (eval_env := config.get("eval_env")) and given.get("eval_every", found.get("eval_every", "auto")) is not None:
         if eval_env["id"] is None and "eval_env" not in given:
             raise ConfigError("this run's eval_env came from your code. Give it again, as --eval-env file.py:factory.")

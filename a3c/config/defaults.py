@@ -141,6 +141,11 @@ _ATARI: dict[str, Values] = {
     "a3c": {"gae_lambda": 0.96, "learning_rate": 4e-3},
     "ppo": {"gae_lambda": 0.9, "learning_rate": 3e-3, "epochs": 1, "clip_range": 0.2},
 }
+# Turn-based games. A rollout has a sequence for each seat, and a game is short.
+_GAMES: dict[str, Values] = {
+    "all": {"eval_episodes": 100},
+    "on-policy": {"envs_per_worker": 16, "rollout_length": 16, "novelty_coefficient": 0.0},
+}
 _PONG: Values = {"steps": 1_200_000, "target_return": 18.0}
 # Where returns are noisy, or the greedy policy lags them, a target would be met too early: those run to a limit.
 _PRESETS: dict[str, dict[str, Values]] = {
@@ -245,6 +250,7 @@ def resolve(
     grids: bool = False,
     vector: bool = False,
     agents: int = 1,
+    turns: bool = False,
 ) -> tuple[Run, Algorithm]:
     """The configs with no field unset, except limits that do not apply.
 
@@ -255,6 +261,7 @@ def resolve(
         grids: whether all of the images are small.
         vector: whether a worker's envs are one vector env.
         agents: the most that play in one env.
+        turns: whether those take turns.
     """
     workers, given = run.workers or cores, run.given() | algorithm.given()
     own_code, many = run.network.encoder is not None or run.network.module is not None, workers > _FEW_WORKERS
@@ -264,6 +271,7 @@ def resolve(
         (_IMAGES, images),
         (_GRIDS, images and grids and not own_code),
         (_ATARI, atari),
+        (_GAMES, turns),
         (_MANY_WORKERS, many),
     ]
     learning = [(_PLAIN, True), (_PLAIN_IMAGES, images)] if algorithm.plain else tuned
@@ -276,7 +284,8 @@ def resolve(
         values["pull_before_learning"] = False
     if "full_rate_workers" in values:
         values |= _scaled(values, given, workers, fresh_pulls, vector)
-    values["envs_per_worker"] = -(-values["envs_per_worker"] // agents)
+    if not turns:  # where all agents act at once, fewer envs give as large a batch
+        values["envs_per_worker"] = -(-values["envs_per_worker"] // agents)
     values |= _implied(given)
 
     target = run.target_return if run.limited or run.target_return is not None else values.get("target_return")

@@ -82,6 +82,9 @@ class Run(Settings):
 
     network: Network = setting("The network's shape and inputs.", Network(), flag=False)
     worker: Any = setting("A subclass of the algorithm's worker.", flag=False)
+    opponent: str | object = setting(
+        "In a game, who has the other seats: 'random', a run folder, or file.py:function. By default, self-play."
+    )
     info_keys: tuple[str, ...] = setting("Keys of `info` to record with each episode.", ())
 
     eval_env: Any = setting("The env to evaluate on, if not the training env.")

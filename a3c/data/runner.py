@@ -1,7 +1,7 @@
 """Stepping a worker's envs, in the same way for every algorithm."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -70,6 +70,7 @@ class EnvRunner:
         self.timestep: TimeStep = envs.timestep  # of those rows
         self.stepped: Any = slice(None)  # the rows that the last step moved
         self.ended: list[int] = []  # the rows whose episodes the last step ended
+        self._finished: Sequence[int] = ()  # and the envs
         self.exchange_statistics()
 
     def gather(self) -> Any:
@@ -127,12 +128,13 @@ class EnvRunner:
             self.ended = sorted(self.stepped[ended[self.stepped]].tolist())
         if count:
             self._updater.stepped(self.stepped, envs.rewards[self.stepped], self.ended)
-        for env in envs.finished(self.ended):
+        self._finished = envs.finished(self.ended)
+        for env in filter(envs.is_scored, self._finished):
             monitor.episode(env, *envs.episode(env))
 
     def restart(self) -> None:
         """Begins a new episode where the last step ended one."""
-        if self.ended:
+        if self._finished:
             self.monitor.enter("env")
             self.envs.reset(self.ended)
             self.monitor.enter("acting")

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from a3c.envs.batch import Batch
+from a3c.envs.compatibility import Kind
 from a3c.envs.handle import EnvHandle, read_reward, tracked
 from a3c.envs.observations import MASK_KEY, TimeStep
 from a3c.envs.source import EnvSource
@@ -21,7 +22,7 @@ Outcome = tuple[float, bool, bool]  # the reward, and whether the agent's part t
 class AgentsHandle(EnvHandle):
     """Agents go by their place in `possible_agents`."""
 
-    kind = "agents"
+    kind: Kind = "agents"
 
     def __init__(self, source: EnvSource, index: int, seed: int | None, env: Any) -> None:
         super().__init__(source, index, seed, env)
@@ -137,12 +138,13 @@ class AgentsBatch(Batch):
         for env, handle in self.handles.items():
             actions = self._sent.pop(env, {})
             with handle.locating():
-                for place, outcome in handle.step_agents(actions).items():
+                outcomes = handle.step_agents(actions)
+                for place, outcome in outcomes.items():
                     stepped.append(row := env * self._agents + place)
                     self.rewards[row], self.terminated[row], self.truncated[row] = outcome
                     self._see(env, place, first=False, last=any(outcome[1:]))
                 for place in handle.playing:
-                    if place not in actions:
+                    if place not in outcomes:
                         self._see(env, place, first=True)
             self._beat()
         return stepped
@@ -151,7 +153,7 @@ class AgentsBatch(Batch):
         self._each(self._reset, self.finished(rows))
 
     def finished(self, rows: Sequence[int]) -> Sequence[int]:
-        return [env for env in sorted({row // self._agents for row in rows}) if not self.handles[env].playing]
+        return [env for env, handle in self.handles.items() if not handle.playing]
 
     def episode(self, env: int) -> tuple[float, int, dict[str, Any]]:
         """Means over its agents; of text, the last agent's."""

@@ -62,6 +62,10 @@ class Batch(abc.ABC):
         """The envs whose episodes are over, now that these rows' are."""
         return rows
 
+    def is_scored(self, env: int) -> bool:
+        """Whether this env's episode belongs in the run's records."""
+        return True
+
     @abc.abstractmethod
     def episode(self, env: int) -> tuple[float, int, dict[str, Any]]:
         """Its return and length so far, and its last values of the `info_keys`."""

@@ -11,17 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from a3c.envs.compatibility import OLD_API_NOTE
-from a3c.envs.episodes import Evaluation, Observer, RandomPlayer, play
+from a3c.envs.episodes import Evaluation, Observer, play
 from a3c.envs.handle import EnvHandle
 from a3c.envs.observations import doubts, mask_parts, require_fitting_mask
 from a3c.envs.opening import open_handle
+from a3c.envs.players import RandomPlayer
 from a3c.envs.source import EnvSource
 from a3c.envs.spaces import summary
 from a3c.errors import ConfigError, EnvError
 from a3c.user_code import require_sendable
 
 _MOST_SECONDS = 10.0
-_SIZES = {"vector": "A vector env of {} envs, each with:", "agents": "Up to {} agents, each with:"}
+_SIZES = {
+    "vector": "A vector env of {} envs, each with:",
+    "agents": "Up to {} agents, each with:",
+    "turns": "A turn-based game of {} seats, each with:",
+}
 
 
 @dataclass
@@ -91,7 +96,7 @@ class _Inspection(Observer):
         self._conclude(played)
 
     def saw(self, observation: Any) -> None:
-        self._varies |= not _equal(self._first, self._read(observation))
+        self._varies |= observation is not None and not _equal(self._first, self._read(observation))
 
     def stepped(self, rewards: NDArray[np.float64], seconds: float) -> None:
         self._rewards += rewards.tolist()
@@ -134,7 +139,7 @@ class _Inspection(Observer):
             which = f"episode {len(played.returns)} did not end" if finished else "no episode ended"
             remedy = "If one may go on for ever, add gymnasium.wrappers.TimeLimit."
             self._warn("end", f"{which} in {played.lengths[-1]:,} steps. {remedy}")
-        facts.append(f"Rewards: from {min(rewards):g} to {max(rewards):g}")
+        facts.append(f"Rewards: from {min(rewards, default=0):g} to {max(rewards, default=0):g}")
         facts.append(f"Speed: {len(rewards) / max(self._seconds, 1e-9):,.0f} steps a second")
         if self._handle.old_api:
             self._warn("api", OLD_API_NOTE)

@@ -13,7 +13,7 @@ OLD_API_NOTE = (
     "The env follows the old gym API, and is adapted. Its `done` counts as a true end, "
     "unless info['TimeLimit.truncated'] is set."
 )
-Kind = Literal["single", "vector", "agents"]
+Kind = Literal["single", "vector", "agents", "turns"]
 # The base classes of wrappers, in Gymnasium, the old gym and PettingZoo, and where each keeps what it wraps.
 _WRAPPERS = dict.fromkeys(("Wrapper", "VectorWrapper", "BaseWrapper", "BaseParallelWrapper"), "env")
 _WRAPPERS |= {"aec_to_parallel_wrapper": "aec_env", "parallel_to_aec_wrapper": "env"}
@@ -26,10 +26,7 @@ def kind_of(env: Any) -> Kind:
     if "VecEnv" in bases:
         raise ConfigError("this is a VecEnv of Stable-Baselines3. Give one env, or a gymnasium.vector.VectorEnv.")
     if "AECEnv" in bases:
-        raise ConfigError(
-            "this env is turn-based (an AECEnv), but agents must act at once. If its module has a parallel_env, give "
-            "that. Games whose players really take turns cannot be trained."
-        )
+        return "turns"
     return "agents" if "ParallelEnv" in bases else "single"
 
 

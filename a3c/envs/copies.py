@@ -14,6 +14,7 @@ from gymnasium.utils.env_checker import data_equivalence as _alike  # it allows 
 
 from a3c import user_code
 from a3c.envs.compatibility import kind_of, layers, modernised, without_window
+from a3c.envs.observations import MASK_KEY
 from a3c.errors import ConfigError
 
 _AS_IT_IS: Any = object()
@@ -69,7 +70,7 @@ def _state(layer: Any) -> dict[str, Any]:
 
 def _play(env: Any) -> list[Any]:
     """The observations and rewards of a few random steps, which are the same for every env."""
-    seen, kind, states = [], kind_of(env), (random.getstate(), np.random.get_state())
+    seen, kind, states = list[Any](), kind_of(env), (random.getstate(), np.random.get_state())
     shown = [layer for layer in layers(env) if vars(layer).get("render_mode") == "human"]
     try:
         random.seed(0)
@@ -77,6 +78,9 @@ def _play(env: Any) -> list[Any]:
         for layer in shown:
             layer.render_mode = None
         env = modernised(env)
+        if kind == "turns":
+            _take_turns(env, seen)
+            return seen
         seen.append(copy.deepcopy(env.reset(seed=0)[0]))
         space = copy.deepcopy(env.action_space(env.agents[0]) if kind == "agents" else env.action_space)
         space.seed(0)
@@ -95,6 +99,17 @@ def _play(env: Any) -> list[Any]:
     return seen
 
 
+def _take_turns(env: Any, seen: list[Any]) -> None:
+    env.reset(seed=0)
+    space = copy.deepcopy(env.action_space(env.agent_selection))
+    space.seed(0)
+    for _ in env.agent_iter(_TRIAL_STEPS):
+        observation, reward, terminated, truncated, info = env.last()
+        seen.append(copy.deepcopy((observation, reward)))
+        mask = (observation if isinstance(observation, dict) else {}).get(MASK_KEY, info.get(MASK_KEY))
+        env.step(None if terminated or truncated else space.sample(None if mask is None else np.int8(mask)))
+
+
 def _reseeded(generator: Any, seeds: np.random.Generator) -> Any:
     seed, kind = int(seeds.integers(2**32)), type(generator)
     if isinstance(generator, np.random.Generator):
@@ -107,9 +122,10 @@ def _refusal(env: Any, cause: str) -> ConfigError:
     call = f"{wrappers[0]}({innermost}(...))" if wrappers else f"{innermost}(...)"
     if spec := getattr(layers(env)[-1], "spec", None):
         call = f"gymnasium.make({spec.id!r})"
+    call = {"agents": "parallel_env(...)", "turns": "env(...)"}.get(kind_of(env), call)
     return ConfigError(
         f"this {type(env).__name__} cannot be copied faithfully: {cause}. Pass a function that builds it and makes any "
-        f"changes to it, as in lambda: {'parallel_env(...)' if kind_of(env) == 'agents' else call}."
+        f"changes to it, as in lambda: {call}."
     )
 
 

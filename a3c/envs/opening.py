@@ -10,13 +10,22 @@ from a3c.envs.batch import Batch, EnvBatch
 from a3c.envs.compatibility import Kind, kind_of
 from a3c.envs.handle import EnvHandle
 from a3c.envs.observations import TimeStep
+from a3c.envs.opponents import GameBatch, Lineups
 from a3c.envs.source import ONE_OBJECT, EnvSource
 from a3c.envs.threads import AsyncBatch, ThreadedBatch
+from a3c.envs.turns import TurnsHandle
 from a3c.envs.vector import VectorBatch, VectorHandle
 from a3c.errors import ConfigError
 
-_HANDLES: dict[Kind, type[EnvHandle]] = {"single": EnvHandle, "vector": VectorHandle, "agents": AgentsHandle}
-BATCHES: dict[Kind, type[Batch]] = {"single": EnvBatch, "vector": VectorBatch, "agents": AgentsBatch}
+_HANDLES: dict[Kind, type[EnvHandle]] = {
+    each.kind: each for each in (EnvHandle, VectorHandle, AgentsHandle, TurnsHandle)
+}
+BATCHES: dict[Kind, type[Batch]] = {
+    "single": EnvBatch,
+    "vector": VectorBatch,
+    "agents": AgentsBatch,
+    "turns": AgentsBatch,
+}
 
 
 def open_handle(source: EnvSource, index: int, seed: int | None, num_envs: int | None = None) -> EnvHandle:
@@ -36,9 +45,10 @@ def open_batch(
     run: Run,
     repeatable: bool,
     beat: Callable[[], None],
+    lineups: Lineups | None = None,
 ) -> Batch:
     """A worker's envs, at the start of their episodes. `seeds` gives the seed of each by its index."""
-    make: Callable[..., Batch] = BATCHES[kind]
+    make: Callable[..., Batch] = functools.partial(GameBatch, lineups=lineups) if lineups else BATCHES[kind]
     if run.env_threads:
         make = ThreadedBatch if repeatable else functools.partial(AsyncBatch, timeout=run.env_timeout)
     batch, size = make(timestep, run.info_keys, beat), len(seeds) if kind == "vector" else None

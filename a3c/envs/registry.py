@@ -13,10 +13,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
 
+import cloudpickle
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, load_env_creator, parse_env_id
 
 from a3c.errors import ConfigError, suggestion
+from a3c.files import user_path
 from a3c.user_code import bequeath, dumps
 
 FILE_MODULE = "a3c_user_"  # in the name of a module that was loaded from its path
@@ -175,3 +177,13 @@ def load_from_file(path: Path, attribute: str) -> Any:
         advice = suggestion(attribute, own) if own else "Define a class or function there that makes the env."
         raise ConfigError(f"{path.name} defines no factory {attribute!r}. {advice}")
     return defined[attribute]
+
+
+def function_in_file(text: str) -> Any:
+    """What `file.py:name` names, or None if the text has another form. It travels to other processes by value."""
+    file, _, name = text.rpartition(":")
+    if not file.endswith(".py"):
+        return None
+    path = user_path(file).resolve()
+    cloudpickle.register_pickle_by_value(load_file(path))
+    return load_from_file(path, name)

@@ -7,6 +7,7 @@ import functools
 import inspect
 import math
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,7 +22,7 @@ from a3c.envs.atari import AtariEnv, atari_options, is_atari
 from a3c.envs.compatibility import kind_of, layers, modernised
 from a3c.envs.copies import EnvCopies
 from a3c.envs.module_values import ModuleValues
-from a3c.envs.registry import Registrations, by_value, find_spec, is_safe_to_look_up, load_from_file
+from a3c.envs.registry import Registrations, by_value, find_spec, import_user_module, is_safe_to_look_up, load_from_file
 from a3c.errors import ConfigError, suggestion
 from a3c.files import user_path
 
@@ -31,6 +32,8 @@ ONE_OBJECT = (
     "inside the factory, as in lambda: MyEnv(...)."
 )
 _CONFIG_NAMES = ("config", "env_config", "cfg")
+# The factory of one of PettingZoo's own games. A run folder may name it, since that runs nobody else's code.
+_GAME = re.compile(r"pettingzoo(\.[a-z]\w*)*\.(?P<name>[a-z]\w*):(env|raw_env)")
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,8 @@ class EnvSource:
         if not callable(env):
             raise ConfigError(f"env must be an id, an EnvSpec, an Env class or a factory, not {env!r:.80}.")
         named = getattr(env, "func", env)
+        if (game := _GAME.fullmatch(f"{getattr(env, '__module__', '')}:{getattr(env, '__name__', '')}")) is not None:
+            return cls(game["name"], env, kwargs, game[0])
         return cls(getattr(named, "__name__", type(named).__name__).strip("<>"), env, kwargs)
 
     @classmethod
@@ -93,6 +98,11 @@ class EnvSource:
             raise ConfigError(f"name the env's class or factory after the file, as in {text}:make_env.")
         if file.endswith(".py"):
             return cls(attribute, (user_path(file).resolve(), attribute), kwargs)
+        if _GAME.fullmatch(text):
+            module = import_user_module(file)
+            if not hasattr(module, attribute):
+                raise ConfigError(f"{file} has no {attribute}. Name a game, as in pettingzoo.classic.chess_v6:env.")
+            return cls._identify(getattr(module, attribute), kwargs)
         spec, notes = find_spec(text)
         return cls._of_spec(spec, kwargs, text, notes)
 

@@ -16,7 +16,8 @@ from a3c.envs.episodes import play as play_episodes
 from a3c.envs.handle import EnvHandle
 from a3c.errors import ConfigError, require_extra
 from a3c.files import output_path
-from a3c.policy import Episodes, Policy, as_policy, open_env, staying_in_place
+from a3c.policy import Episodes, Policy, as_policy, open_env, opponent_in, staying_in_place
+from a3c.rendering.human import play_a_person
 from a3c.rendering.screens import Video, Window
 
 _USUAL_FPS = 30
@@ -39,16 +40,24 @@ def play(
     greedy: bool | None = None,
     env_kwargs: dict[str, Any] | None = None,
     max_steps: int | None = None,
+    opponent: Any = None,
 ) -> Evaluation:
     """As `evaluate`, in a window.
 
     Args:
         video: a .gif or an .mp4 to write, in place of the window.
         fps: steps shown a second; by default, the env's own pace.
+        opponent: as for `evaluate`; or "human", for a person who plays in the terminal, with no window.
     """
     request, show = Episodes(episodes=episodes, seed=seed, max_steps=max_steps), Show(fps=fps)
     video = None if video is None else output_path(video, "video", (".gif", ".mp4")).absolute()
     policy = as_policy(policy, "play")
+    if opponent == "human":
+        if video:
+            raise ConfigError("a person plays in the terminal, of which there is no video. Drop one of the two.")
+        handle = open_env(policy, policy._env_source(env, env_kwargs), request.seed)
+        with contextlib.closing(handle.env):
+            return play_a_person(policy, handle, request, policy._is_greedy(greedy))
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # envs that draw with pygame would start its sound too
     if video is None:
@@ -56,11 +65,12 @@ def play(
     source = policy._env_source(env, env_kwargs).rendering()
     handle = open_env(policy, source, request.seed)
     with contextlib.closing(handle.env):
+        other = opponent_in(handle, opponent)
         fps = show.fps or getattr(handle.env, "metadata", {}).get("render_fps") or _USUAL_FPS
         screen = Video(video, fps) if video else Window(f"a3c: {source.name}", fps)
         with contextlib.closing(screen):
             greedy, camera = policy._is_greedy(greedy), _Camera(handle, screen)
-            report = play_episodes(policy, [handle], greedy=greedy, observer=camera, **request.values())
+            report = play_episodes(policy, [handle], greedy=greedy, observer=camera, opponent=other, **request.values())
             screen.finish()
     return report
 

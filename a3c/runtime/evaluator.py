@@ -13,7 +13,7 @@ from a3c.envs.atari import covering_seed
 from a3c.envs.episodes import Evaluation, Observer, play
 from a3c.envs.opening import open_handle
 from a3c.hogwild.state import BEAT, PLAYED, STEPS, Phase, SharedState
-from a3c.policy import Policy
+from a3c.policy import Policy, opponent_player
 from a3c.runtime import process_state, selection
 from a3c.runtime.clock import Clock
 from a3c.runtime.launcher import Chosen, Evaluated, Outbox, Ready
@@ -52,6 +52,7 @@ class Evaluator(Observer):
         self._phase, self._deadline = shared.counters.phase, math.inf  # of the evaluation that is under way
         process_state.prepare(plan.seeds(plan.evaluator, life), torch.device(run.eval_device))
         self._policy = Policy(plan.spec, plan.source.to_data(), run.eval_device)
+        self._opponent = opponent_player("random" if plan.self_play else run.opponent, plan.spec.interface)
         self._seeds = _fresh_seeds(plan, life)
         self._handle = open_handle(plan.eval_source, plan.envs, next(self._seeds))
         self._contesting = False
@@ -120,8 +121,11 @@ class Evaluator(Observer):
         training = self._shared.training_return.array.item()
         rivals = selection.challengers(last, training if plan.eval_source is plan.source else None, self._candidate)
         self._contesting = True
-        # Agents may be opponents, whose mean return says nothing of their skill.
-        chosen = selection.choose([last, *rivals] if plan.agents == 1 else [last], self._seeds, self._contest)
+        contestants = [last, *rivals] if plan.returns_measure_skill else [last]
+        if plan.self_play:
+            chosen = self._choose_by_games(contestants)
+        else:
+            chosen = selection.choose(contestants, self._seeds, self._contest)
         mean, note = selection.score_of(chosen).mean, None
         if not chosen.get("greedy", True):
             note = f"The policy samples its actions: that scored {mean:.4g}, clearly more than taking the likeliest."
@@ -130,6 +134,18 @@ class Evaluator(Observer):
         self._outbox.send(
             Chosen(serialise(chosen) if note or not report.capped else None, selection.report_of(chosen), note)
         )
+
+    def _choose_by_games(self, contestants: list[Checkpoint]) -> Checkpoint:
+        """After self-play, the contest is against the last weights: the best against random moves may be the easiest
+        to beat. A challenger that wins is then scored against random moves, as every evaluation is."""
+        last, random_moves = contestants[0], self._opponent
+        self._opponent = sampling = Policy(self._plan.spec, {})
+        sampling._restore({**last, "greedy": False})
+        chosen = selection.choose(contestants, self._seeds, self._contest)
+        self._opponent = random_moves
+        stands = chosen["weights"] is last["weights"] and chosen["greedy"]
+        report = None if stands else self._contest(chosen, seed := next(self._seeds))
+        return selection.scored(chosen, report, seed) if report else last
 
     def _contest(self, contestant: Checkpoint, seed: int) -> Evaluation | None:
         if not self.interrupts():
@@ -154,6 +170,7 @@ class Evaluator(Observer):
                 greedy=policy.greedy,
                 max_steps=run.eval_max_steps,
                 observer=self,
+                opponent=self._opponent,
             )
 
     def _schedule(self, steps: int, began_at: int) -> None:

@@ -81,6 +81,12 @@ class Chosen(NamedTuple):
     note: str | None  # for the user, if it is not the last weights played greedily
 
 
+class Pooled(NamedTuple):
+    """A new snapshot in the pool of self-play's opponents."""
+
+    snapshot: bytes
+
+
 class Called(NamedTuple):
     """The answer to a call of the worker's envs."""
 
@@ -102,7 +108,7 @@ class Failed(NamedTuple):
     lost: bool = False  # with its node of a cluster, which is no fault of the run's
 
 
-Message = Episode | MetricSums | Ready | Imported | Probed | Evaluated | Chosen | Called | Finished | Failed
+Message = Episode | MetricSums | Ready | Imported | Probed | Evaluated | Chosen | Pooled | Called | Finished | Failed
 
 
 MOST_WAITING_MESSAGES = 50_000

@@ -9,6 +9,7 @@ import numpy as np
 from a3c.agents.base import Agent, agent_of
 from a3c.config.run import Run
 from a3c.envs.compatibility import Kind
+from a3c.envs.opponents import LOST, WON
 from a3c.envs.source import EnvSource
 from a3c.networks.spec import ModelSpec
 from a3c.runtime.launcher import Traits
@@ -53,6 +54,25 @@ class Plan:
     def rows(self) -> int:
         """Of a worker's batch."""
         return self.run.envs_per_worker * self.agents
+
+    @property
+    def self_play(self) -> bool:
+        return self.kind == "turns" and self.agents > 1 and self.run.opponent is None
+
+    @property
+    def opposed(self) -> bool:
+        """Whether an episode's return is one seat's, against a fixed opponent."""
+        return self.self_play or self.run.opponent is not None
+
+    @property
+    def returns_measure_skill(self) -> bool:
+        """The mean over several agents does not, since they may be rivals."""
+        return self.agents == 1 or self.opposed
+
+    @property
+    def info_keys(self) -> tuple[str, ...]:
+        """The last columns of episodes.csv."""
+        return ((WON, LOST) if self.opposed else ()) + self.run.info_keys
 
     def device(self, slot: int) -> str:
         """Of a worker or a learner, as its own process calls it."""

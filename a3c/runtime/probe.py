@@ -10,22 +10,32 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from a3c.envs.compatibility import OLD_API_NOTE, layers
-from a3c.envs.episodes import Observer, RandomPlayer, play
+from a3c.envs.episodes import Observer, play
 from a3c.envs.module_values import ModuleValues, digests
 from a3c.envs.opening import open_handle
+from a3c.envs.players import FunctionPlayer, RandomPlayer
 from a3c.envs.source import NO_WINDOWS, EnvSource
 from a3c.errors import ConfigError, WorkerError
 from a3c.runtime.launcher import Failed, Finished, Imported, Launcher, Outbox, Probed
 from a3c.user_code import own_modules
 
 _TRIAL_STEPS, _TRIAL_SECONDS = 20, 1.0
+_TRIAL_GAMES = 50
 
 
 class _Probe(Observer):
-    """It builds the env, resets it and closes it. An env that only the evaluator has is also played for a moment."""
+    """It builds the env, resets it and closes it. An env that only the evaluator has is also played for a moment,
+    and so is a game whose opponent is a function."""
 
     def __init__(
-        self, source: EnvSource, index: int, num_envs: int | None, afresh: list[Any], shared: None, outbox: Outbox
+        self,
+        source: EnvSource,
+        index: int,
+        num_envs: int | None,
+        opponent: object,
+        afresh: list[Any],
+        shared: None,
+        outbox: Outbox,
     ) -> None:
         """`afresh` is empty in the caller's own process. Unpickling it has imported the rest of the user's code."""
         imported, homes = digests(own_modules() if afresh else ()), list[str]()
@@ -34,9 +44,13 @@ class _Probe(Observer):
             homes += [type(layer).__module__ for layer in handle.layers]
             with contextlib.closing(handle.env):
                 handle.require_trainable()
-                if index:
-                    self._deadline = time.monotonic() + _TRIAL_SECONDS
-                    player = RandomPlayer(handle.interface())
+                self._deadline = time.monotonic() + _TRIAL_SECONDS
+                player = RandomPlayer(handle.interface())
+                if callable(opponent):
+                    tried = FunctionPlayer(handle.interface(), opponent, "opponent")
+                    play(player, [handle], _TRIAL_GAMES, 0, greedy=False, observer=self, opponent=tried)
+                    handle.reset()  # masks show only while a game is on
+                elif index:
                     play(player, [handle], 1, 0, greedy=False, max_steps=_TRIAL_STEPS, observer=self)
                 else:
                     handle.reset()
@@ -75,6 +89,7 @@ def run_probe(
     source: EnvSource,
     index: int,
     num_envs: int | None,
+    opponent: object,
     timeout: float,
     meanwhile: Callable[[], object] = lambda: None,
     afresh: Sequence[Any] = (),
@@ -84,7 +99,11 @@ def run_probe(
     The env is closed, and its process gone, on return: a worker can take the same index.
     """
     with contextlib.closing(launcher()) as child:
-        child.launch(0, functools.partial(_Probe, source, index, num_envs, list(afresh)), None)
+        child.launch(
+            0,
+            functools.partial(_Probe, source, index, num_envs, opponent if callable(opponent) else None, list(afresh)),
+            None,
+        )
         meanwhile()
         deadline, told = time.monotonic() + timeout, dict[type, Any]()
         while not told.keys() & {Finished, Failed}:
@@ -94,7 +113,8 @@ def run_probe(
                 )
             told |= {type(message): message for _, message in child.poll(accept=True)}
     if Imported in told and not source.module_values and (values := ModuleValues.unlike(*told[Imported])):
-        return run_probe(launcher, dataclasses.replace(source, module_values=values), index, num_envs, timeout)
+        source = dataclasses.replace(source, module_values=values)
+        return run_probe(launcher, source, index, num_envs, opponent, timeout)
     if (failure := told.get(Failed)) is None:
         return told[Probed], source
     if failure.misconfigured:

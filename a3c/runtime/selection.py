@@ -38,12 +38,15 @@ class Score(NamedTuple):
 
 def scored(checkpoint: Checkpoint, report: Evaluation, seed: int) -> Checkpoint:
     played = {"returns": report.returns, "lengths": report.lengths, "capped": report.capped}
+    played["outcomes"] = report.outcomes
     return {**checkpoint, "evaluation": {"mean_return": report.mean, **played, "seed": seed}}
 
 
 def report_of(checkpoint: Checkpoint) -> Evaluation:
     stored = checkpoint["evaluation"]
-    return Evaluation(stored["returns"], stored.get("lengths", []), stored.get("capped", 0))
+    return Evaluation(
+        stored["returns"], stored.get("lengths", []), stored.get("capped", 0), {}, stored.get("outcomes", [])
+    )
 
 
 def score_of(checkpoint: Checkpoint) -> Score:
@@ -71,6 +74,7 @@ def choose(
     """
     returns: dict[int, list[float]] = {number: [] for number in range(len(contestants))}
     lengths: dict[int, list[int]] = {number: [] for number in returns}
+    outcomes: dict[int, list[int]] = {number: [] for number in returns}
     used, steps, capped = [], 0, [0] * len(contestants)
 
     def lead(number: int) -> Score:
@@ -86,6 +90,7 @@ def choose(
         for number, report in reports.items():
             returns[number] += report.returns
             lengths[number] += report.lengths
+            outcomes[number] += report.outcomes
             capped[number] += report.capped
         for number in list(returns)[1:]:
             if lead(number).mean <= -lead(number).standard_error:  # it has fallen behind, or plays just the same
@@ -95,4 +100,5 @@ def choose(
     enough = len(returns[0]) > 1  # for a standard error
     better = [number for number in returns if enough and lead(number).mean > _CLEARLY * lead(number).standard_error]
     winner = max(better, key=lambda number: lead(number).mean, default=0)
-    return scored(contestants[winner], Evaluation(returns[winner], lengths[winner], capped[winner]), used[0])
+    report = Evaluation(returns[winner], lengths[winner], capped[winner], {}, outcomes[winner])
+    return scored(contestants[winner], report, used[0])

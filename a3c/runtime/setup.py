@@ -37,7 +37,7 @@ from a3c.storage.run_folder import RunFolder
 from a3c.user_code import digest
 
 # These hold the user's objects, are kept in another section of config.json, or change when a folder is moved.
-_NOT_IN_RUN_SECTION = ("callbacks", "loggers", "worker", "network", "env_kwargs", "eval_env", "run_dir")
+_NOT_IN_RUN_SECTION = ("callbacks", "loggers", "worker", "network", "env_kwargs", "eval_env", "run_dir", "opponent")
 
 
 @dataclass(frozen=True)
@@ -153,12 +153,21 @@ def _identities(plan: Plan) -> dict[str, str | None]:
     network = plan.spec.network
     code = digest([plan.run.worker, network.encoder, network.module])
     env = plan.source.identity
-    return {"env": env, "eval_env": env if plan.eval_source is plan.source else plan.eval_source.identity, "code": code}
+    found = {
+        "env": env,
+        "eval_env": env if plan.eval_source is plan.source else plan.eval_source.identity,
+        "code": code,
+    }
+    if isinstance(opponent := plan.run.opponent, Policy):
+        opponent = [opponent.greedy, *(tensor.numpy() for tensor in opponent._model.state_dict().values())]
+    return found if opponent is None else found | {"opponent": digest(opponent)}
 
 
 def _is_same(kind: str, stored: dict[str, Any], plan: Plan, identities: dict[str, str | None]) -> bool:
     """Whether scores from the run's "env" or "eval_env", as its config.json has it, can be set against new ones."""
     source, before = plan.source if kind == "env" else plan.eval_source, stored.get(kind) or stored["env"]
+    if identities.get("opponent") != stored.get("identities", {}).get("opponent"):
+        return False
     if source.env_id and before["kwargs"] is not None:
         return before == source.to_data()
     return identities[kind] is not None and identities[kind] == stored.get("identities", {}).get(kind)
@@ -207,6 +216,7 @@ def _config(setup: Setup, stored: dict[str, Any] | None) -> dict[str, Any]:
         "versions": versions,
         "env": plan.source.to_data(),
         "eval_env": eval_env,
+        "opponent": run.opponent if isinstance(run.opponent, str) else code_name(run.opponent),
         "run": settings,
         "model": plan.spec.to_data() | ({"worker": code_name(run.worker)} if run.worker else {}),
         "changes": [*stored.get("changes", ()), *_changes(stored, plan)] if stored else [],

@@ -33,7 +33,7 @@ def log_columns(plan: Plan) -> dict[str, tuple[str, ...]]:
     shares = tuple(f"{activity}_share" for activity in ACTIVITIES)
     learning = (*plan.agent.metrics, *PUSH_METRICS)
     return {
-        "episodes": (*EPISODE_COLUMNS, *plan.run.info_keys),
+        "episodes": (*EPISODE_COLUMNS, *plan.info_keys),
         "evaluations": ("step", "seconds", "mean_return", "episodes", "capped"),
         "metrics": ("step", "seconds", "updates", "steps_per_second", *learning, *shares),
     }
@@ -97,7 +97,7 @@ class RunStats:
         rows, run = [], self._plan.run
         for episode in ready:
             self._logged_step = max(self._logged_step, episode.step)
-            seconds, tracked = round(self.seconds(episode.time), 3), map(episode.info.get, run.info_keys)
+            seconds, tracked = round(self.seconds(episode.time), 3), map(episode.info.get, self._plan.info_keys)
             cells = self._logged_step, seconds, episode.worker, episode.total_reward, episode.length, *tracked
             rows.append(self._row("episodes", cells))
             self.keys_seen.update(episode.info)

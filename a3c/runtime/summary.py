@@ -58,6 +58,7 @@ def verdict_data(verdict: Verdict) -> dict[str, Any]:
             "episodes": len(report.returns),
             "capped": report.capped,
         }
+        played |= {"wins": report.wins, "draws": report.draws, "losses": report.losses} if report.outcomes else {}
     return {"evaluation": played, "start_return": verdict.start_return, "diagnosis": list(verdict.diagnosis)}
 
 
@@ -67,6 +68,7 @@ def _verdict_lines(verdict: Verdict) -> list[str]:
         count, cut = len(report.returns), f", {report.capped} cut short" if report.capped else ""
         error = f"+/- {report.standard_error:.2g} (standard error) over {count} fresh episodes"
         score = f"{report.mean:.4g} {error if count > 1 else 'in one fresh episode'}{cut}."
+        score += f" {report._record}." if report.outcomes else ""
     if verdict.start_return is not None:
         score += f" The first training episodes averaged {verdict.start_return:.4g}."
     return [f"Score: {score}", *(f"Diagnosis: {sentence}" for sentence in verdict.diagnosis)]
@@ -110,6 +112,7 @@ def _resuming(plan: Plan, folder: RunFolder) -> str:
         for name, code in (("encoder", run.network.encoder), ("module", run.network.module), ("worker", run.worker))
         if code
     ]
+    own += ["opponent"] * (run.opponent not in (None, "random"))
     if own or not (plan.source.env_id or isinstance(creator, tuple)):
         names = own if plan.source.env_id else ["env", *own]
         return f"a3c.resume({str(folder.path)!r}, {', '.join(f'{name}=...' for name in names)})"

@@ -27,11 +27,13 @@ from a3c.runtime.launcher import (
     Launcher,
     Message,
     MetricSums,
+    Pooled,
     Ready,
     TaskFactory,
 )
 from a3c.runtime.pool import WorkerPool
 from a3c.runtime.recorder import Recorder
+from a3c.runtime.self_play import Pool, with_snapshot
 from a3c.runtime.setup import Setup
 from a3c.runtime.stats import RunStats, time_shares
 from a3c.runtime.summary import advice, closing_lines, verdict_data
@@ -70,6 +72,7 @@ class Supervisor:
         self._score = setup.evaluation.mean if setup.evaluation else None  # of best.pt
         if setup.training and "history" not in setup.training:
             self._stats.history.read_log(setup.folder.path)
+        self._snapshots: Pool = tuple(setup.training.get("pool", ()))  # self-play's opponents
         self._why_chosen: str | None = None
         self._evaluating = setup.run.eval_every is not None  # until the evaluator is given up
         self._launcher = launcher
@@ -129,7 +132,9 @@ class Supervisor:
     def _task(self, slot: int, life: int) -> TaskFactory:
         if slot == self.plan.evaluator:
             return functools.partial(Evaluator, self.plan, life, self._candidate, self._stats.seconds())
-        return functools.partial(TrainingTask, self.plan, slot, life, calls=self.calls.launching(slot))
+        return functools.partial(
+            TrainingTask, self.plan, slot, life, calls=self.calls.launching(slot), pool=self._snapshots
+        )
 
     def _each_of(self, *stages: Callable[[], None]) -> None:
         """A stage runs even if the one before has failed."""
@@ -328,6 +333,8 @@ class Supervisor:
                 if message.checkpoint:
                     self._score = message.report.mean
                     self._recorder.saver.keep(BEST, message.checkpoint)
+            case Pooled():
+                self._snapshots = with_snapshot(self._snapshots, deserialise(message.snapshot))
             case Called():
                 self.calls.answered(slot, message)
             case Finished():
@@ -364,7 +371,7 @@ class Supervisor:
             self._recorder.say(f"{account}; restarted.")
 
     def _save(self, last: bool) -> None:
-        state = self._stats.state() | {"env_calls": list(self.calls.history.calls)}
+        state = self._stats.state() | {"env_calls": list(self.calls.history.calls), "pool": list(self._snapshots)}
         self._recorder.save_latest(lambda: self._setup.with_training(self.snapshot(), state), last)
 
     def _save_replay(self, last: bool) -> None:
@@ -383,10 +390,10 @@ class Supervisor:
         self._note("No episode has finished, so there is no return to report." + ("" if limited else advice))
 
     def _judged(self) -> Verdict:
-        """A curriculum changes the task, and agents may be rivals: there, returns do not measure progress."""
+        """A curriculum changes the task, so its returns do not measure progress."""
         normalizer = self.plan.spec.preprocessor().normalizer
         normalizer.set(self._setup.shared.moments.merged())
-        judge_returns = self.reason != "target" and self.plan.agents == 1 and not self.calls.history.calls
+        judge_returns = self.reason != "target" and self.plan.returns_measure_skill and not self.calls.history.calls
         return verdict(self._stats.history, self._evaluation, self.plan, normalizer, judge_returns)
 
     def _close_records(self) -> None:

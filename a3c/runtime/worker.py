@@ -12,18 +12,28 @@ from a3c.config.run import ACTIVITIES, Activity
 from a3c.data.runner import EnvRunner
 from a3c.data.statistics import NormalizerUpdater
 from a3c.envs.opening import open_batch
+from a3c.envs.opponents import FixedOpponent, Lineups
 from a3c.hogwild.state import BEAT, EPISODES, STEPS, UPDATES, Counters, Phase, SharedState
+from a3c.policy import opponent_player
 from a3c.runtime import process_state
 from a3c.runtime.calls import NO_CALLS, CallTaker, History
 from a3c.runtime.launcher import Episode, MetricSums, Outbox, Ready
 from a3c.runtime.plan import Plan
+from a3c.runtime.self_play import Pool, SelfPlay
 
 
 class TrainingTask:
     """It builds a private model and the envs, and takes the turns of the agent's loop."""
 
     def __init__(
-        self, plan: Plan, slot: int, life: int, shared: SharedState, outbox: Outbox, calls: History = NO_CALLS
+        self,
+        plan: Plan,
+        slot: int,
+        life: int,
+        shared: SharedState,
+        outbox: Outbox,
+        calls: History = NO_CALLS,
+        pool: Pool = (),
     ) -> None:
         run, agent, device = plan.run, plan.agent, torch.device(plan.device(slot))
         for_process, for_loop, for_envs = plan.seeds(slot, life).spawn(3)
@@ -39,7 +49,13 @@ class TrainingTask:
                 # 31 bits, because simulators often pass their seed on as a C int.
                 seeds = dict(zip(indices, (for_envs.generate_state(len(indices)) >> 1).tolist(), strict=True))
                 timestep = preprocessor.timestep(plan.rows)
-                envs = open_batch(plan.source, plan.kind, timestep, seeds, run, plan.traits.repeatable, reporter.beat)
+                lineups: Lineups | None = None
+                if plan.self_play:
+                    lineups = SelfPlay(plan, slot, shared, outbox, pool, random)
+                elif opponent := opponent_player(run.opponent, plan.spec.interface):
+                    lineups = FixedOpponent(opponent, plan.agents, plan.rows, random)
+                repeatable = plan.traits.repeatable
+                envs = open_batch(plan.source, plan.kind, timestep, seeds, run, repeatable, reporter.beat, lineups)
                 held.callback(envs.close)
                 taker = CallTaker(envs, calls, shared.mailbox, outbox)
                 updater = NormalizerUpdater(

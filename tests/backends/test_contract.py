@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from clusters import two_nodes
 from fakes import Dial, Exclusive, Faulty, Levels, Sleepy
+from games import Nim
 from own_code import Net
 from support import QUICK, all_finite, checkpoint, column, follow, read_json, train_inline, wait_until
 
@@ -207,3 +208,12 @@ def test_the_run_survives_the_removal_of_a_node_and_uses_the_next(nodes, on_ray)
         wait_until(lambda: len({node for _, node, _ in places()}) == 3)
     assert trainer.wait().stop_reason == "stopped"
     assert "lost with its node" in (trainer.run_dir / "faults.log").read_text()
+
+
+@pytest.mark.slow
+def test_self_play_keeps_its_pool_and_resumes(back_end):
+    first = a3c.train(Nim, "ppo", steps=5000, **back_end)
+    pool = checkpoint(first.run_dir)["training"]["pool"]
+    more = a3c.resume(first.run_dir, env=Nim, steps=first.steps + 3000, quiet=True)
+    assert 0 < len(pool) < len(checkpoint(more.run_dir)["training"]["pool"]) and not more.restarts
+    assert set(column(more.run_dir, "won")) == {0, 1}

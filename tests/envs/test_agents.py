@@ -111,10 +111,7 @@ def test_simple_spread_is_checked_and_played(capsys, monkeypatch):
     assert a3c.play(policy, video="spread.mp4", max_steps=3).lengths == [3] and Path("spread.mp4").stat().st_size
 
 
-def test_other_spaces_and_turns_are_refused_with_what_to_do(tmp_path):
+def test_other_spaces_are_refused_with_what_to_do(tmp_path):
     with pytest.raises(a3c.ConfigError, match=r"'adversary_0' and agent 'agent_0' differ.*pad_observations"):
         train_inline(simple_adversary_v3.parallel_env)
-    for env in (simple_spread_v4.env, simple_spread_v4.env()):
-        with pytest.raises(a3c.ConfigError, match=r"turn-based.*parallel_env"):
-            train_inline(env)
     assert not list(tmp_path.iterdir())
