@@ -27,7 +27,14 @@ from benchmarks import measure
 # A venv for each, since their versions clash.
 _PACKAGES = {
     "rl_games": ["torch==2.13.0", "rl-games==1.6.5", "envpool==1.2.5"],
-    "sample_factory": ["torch==2.13.0", "sample-factory==2.1.1", "ale-py==0.8.1", "mujoco==2.3.3", "imageio"],
+    "sample_factory": [
+        "torch==2.13.0",
+        "sample-factory==2.1.1",
+        "ale-py==0.8.1",
+        "shimmy==0.2.1",
+        "mujoco==2.3.3",
+        "imageio",
+    ],
     "rltools": ["rltools[mkl]==2.2.1", "gymnasium[mujoco]"],
     "stable_baselines3": ["torch==2.13.0", "stable-baselines3", "gymnasium[mujoco]"],
     "sbx": ["torch==2.13.0", "sbx-rl", "gymnasium[mujoco]"],

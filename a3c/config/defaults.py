@@ -109,16 +109,16 @@ _IMAGES: dict[str, Values] = {
     "all": {"hidden_size": 128},
     "off-policy": {"batch_size": 64, "updates_per_step": 0.25, "replay_size": 20_000},
 }
-# Images of a few cells, each with a meaning. Two narrow towers cost little there, and learn sooner than a shared one.
+# Images of a few cells, each with a meaning. For PPO, two narrow towers learn sooner than a shared one.
 _GRIDS: dict[str, Values] = {
+    "on-policy": {"hidden_size": 64},
     "ppo": {
         "separate_critic": True,
-        "hidden_size": 64,
         "gamma": 0.99,
         "gae_lambda": 0.9,
-        "learning_rate": 3e-3,
+        "learning_rate": 4e-3,
         "rollout_length": 32,
-        "epochs": 3,
+        "epochs": 2,
         "minibatches": 1,
     },
 }
@@ -144,7 +144,15 @@ _ATARI: dict[str, Values] = {
 # Turn-based games. A rollout has a sequence for each seat, and a game is short.
 _GAMES: dict[str, Values] = {
     "all": {"eval_episodes": 100},
-    "on-policy": {"envs_per_worker": 16, "rollout_length": 16, "novelty_coefficient": 0.0},
+    "on-policy": {
+        "envs_per_worker": 16,
+        "rollout_length": 16,
+        "novelty_coefficient": 0.0,
+        # A policy that keeps some chance in its moves meets more positions, and settles where it would else cycle.
+        "entropy_coefficient": 0.05,
+        "entropy_floor": 1.0,
+    },
+    "ppo": {"epochs": 3, "learning_rate": 3e-3},
 }
 _PONG: Values = {"steps": 1_200_000, "target_return": 18.0}
 # Where returns are noisy, or the greedy policy lags them, a target would be met too early: those run to a limit.

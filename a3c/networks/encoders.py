@@ -11,7 +11,7 @@ from a3c.envs.observations import ObservationPart
 from a3c.networks.preprocessor import Features, Preprocessor
 
 Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
-_NARROW = 64
+_NARROW, _LEAST_UNPADDED = 64, 7
 _ACTIVATIONS: dict[str, Any] = {"tanh": nn.Tanh, "relu": functools.partial(nn.ReLU, inplace=True)}
 
 
@@ -26,6 +26,7 @@ def plan_convolutions(image: ObservationPart, width: int) -> list[list[int]]:
     """For each layer: channels, kernel, stride, and the padding of rows and of columns.
 
     A grid is a small image whose cells each have a meaning. With a small `width`, it keeps 8 features of every cell.
+    Only a very small grid is padded: on a larger one, padding is much slower and scores no better.
     """
     side = min(sizes := image.shape[:2])
     if not image.grid:
@@ -33,10 +34,10 @@ def plan_convolutions(image: ObservationPart, width: int) -> list[list[int]]:
         layers += [(32, 3, 2)] * max(0, int(math.log2(side / 64)))
     else:
         layers = [(16, 3, 1), (8, 1, 1) if width <= _NARROW else (32, 3, 2 if side > 8 else 1)]
-    plan = []
+    plan, padded = [], image.grid and side < _LEAST_UNPADDED
     for channels, kernel, stride in layers:
         # Just enough padding that the last rows and columns are seen.
-        padding = [kernel // 2 if image.grid else math.ceil((kernel - size) % stride / 2) for size in sizes]
+        padding = [kernel // 2 if padded else math.ceil((kernel - size) % stride / 2) for size in sizes]
         sizes = tuple((size + 2 * pad - kernel) // stride + 1 for size, pad in zip(sizes, padding, strict=True))
         plan.append([channels, kernel, stride, *padding])
     return plan

@@ -111,9 +111,9 @@ def pictures(side):
 
 @pytest.mark.parametrize(
     ("algorithm", "side", "towers", "second_layer"),
-    [("ppo", 10, 2, [8, 1, 1, 0, 0]), ("ppo", 24, 1, [32, 3, 2, 0, 0]), ("a3c", 10, 1, [32, 3, 2, 1, 1])],
+    [("ppo", 10, 2, [8, 1, 1, 0, 0]), ("ppo", 24, 1, [32, 3, 2, 0, 0]), ("a3c", 10, 1, [8, 1, 1, 0, 0])],
 )
-def test_ppo_gives_grids_two_narrow_towers(algorithm, side, towers, second_layer):
+def test_grids_get_narrow_towers(algorithm, side, towers, second_layer):
     model = read_json(train_inline(lambda: pictures(side), algorithm, steps=1).run_dir, "config")["model"]
     assert (1 + model["network"]["separate_critic"], model["convolutions"][0][1]) == (towers, second_layer)
 
