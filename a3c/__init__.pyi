@@ -2,6 +2,7 @@ from .agents.a3c import A3CWorker as A3CWorker
 from .agents.a3c import generalized_advantages as generalized_advantages
 from .agents.ppo import PPOWorker as PPOWorker
 from .config.algorithms import A3C as A3C
+from .config.algorithms import DQN as DQN
 from .config.algorithms import PPO as PPO
 from .config.algorithms import SAC as SAC
 from .config.algorithms import TD3 as TD3
@@ -20,6 +21,7 @@ from .plotting.comparison import compare as compare
 from .policy import Policy as Policy
 from .policy import evaluate as evaluate
 from .policy import load as load
+from .recording import record as record
 from .rendering import play as play
 from .trainer import Result as Result
 from .trainer import Trainer as Trainer

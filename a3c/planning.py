@@ -33,6 +33,7 @@ class Request:
     backend: LocalBackend
 
     def __init__(self, run: Run, source: EnvSource, eval_source: EnvSource, *configs: object) -> None:
+        self._demonstrations, run = run.demonstrations, dataclasses.replace(run, demonstrations=None)
         if run.opponent is not None:
             from a3c.policy import as_opponent
 
@@ -76,7 +77,7 @@ class Request:
         a_worker = 1 if probed.kind == "vector" else run.envs_per_worker
         if probed.one_object and (a_worker if plan.traits.concurrent else plan.workers * a_worker + evaluated) > 1:
             raise ConfigError(ONE_OBJECT)
-        return set_up(plan, notes, resumed, self._new_settings)
+        return set_up(plan, notes, resumed, self._new_settings, self._demonstrations)
 
     def _check_rows(self, run: Run, probed: Probed) -> None:
         if run.env_threads and probed.kind != "single":
@@ -116,7 +117,7 @@ class NewRun(Request):
         if probed.kind == "vector" and (probed.rows > 1 or not source.takes("num_envs")):
             self._run = self._run.filled({"envs_per_worker": probed.rows})
         batch: dict[str, Any] = {"grids": grids, "vector": probed.kind == "vector", "agents": _agents(probed)}
-        batch["turns"] = probed.kind == "turns"
+        batch |= {"turns": probed.kind == "turns", "taught": self._demonstrations is not None}
         notes = [*source.notes, *probed.notes]
         require_fitting_mask(parts, ActionCodec(probed.interface.action))
         notes += doubts(parts, self._run.network.image_layout)

@@ -289,17 +289,27 @@ def evaluate(
             for `load`, or "random", which is the default for a turn-based game.
     """
     request = Episodes(episodes=episodes, seed=seed, max_steps=max_steps, info_keys=cast(Any, info_keys))
-    if callable(policy):
-        if env is None:
-            raise ConfigError("a function has no env of its own. Give one: evaluate(function, env).")
-        handle = open_handle(EnvSource.of(env, env_kwargs), 0, request.seed)
-    else:
-        policy = as_policy(policy, "evaluate")
-        handle = open_env(policy, policy._env_source(env, env_kwargs), request.seed)
+    player, handle = open_for_player(policy, env, env_kwargs, request.seed, "evaluate")
     with contextlib.closing(handle.env):
-        player = FunctionPlayer(handle.interface(), policy) if callable(policy) else policy
-        greedy = callable(policy) or policy._is_greedy(greedy)
+        greedy = player.greedy if greedy is None else greedy
         return play(player, [handle], greedy=greedy, opponent=opponent_in(handle, opponent), **request.values())
+
+
+def open_for_player(
+    policy: object, env: Any, env_kwargs: dict[str, Any] | None, seed: int, taker: str
+) -> tuple[Player, EnvHandle]:
+    """A policy, a path or a function as a player, and its env, which the caller must close."""
+    if not callable(policy):
+        policy = as_policy(policy, taker)
+        return policy, open_env(policy, policy._env_source(env, env_kwargs), seed)
+    if env is None:
+        raise ConfigError(f"a function has no env of its own. Give one: {taker}(function, env).")
+    handle = open_handle(EnvSource.of(env, env_kwargs), 0, seed)
+    with contextlib.ExitStack() as on_failure:
+        on_failure.callback(handle.env.close)
+        player = FunctionPlayer(handle.interface(), policy)
+        on_failure.pop_all()
+    return player, handle
 
 
 def as_policy(policy: object, taker: str) -> Policy:

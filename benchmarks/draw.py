@@ -105,11 +105,25 @@ def _draw_pong() -> None:
     figure.savefig(measure.ROOT / "plots/pong.png", dpi=120)
 
 
+def _draw_games() -> None:
+    runs = _binned_curves("games")["connect_four", "ppo"]
+    x = np.linspace(max(steps[0] for steps, _ in runs), min(steps[-1] for steps, _ in runs), 200)
+    figure = Figure(figsize=(6.4, 3), layout="constrained")
+    panel = figure.subplots()
+    _median_and_band(panel, x, runs, "C0", f"median of {len(runs)} seeds", "worst to best")
+    panel.legend(loc="lower right", frameon=False)
+    panel.set_title("PPO on Connect Four, by self-play", loc="left")
+    panel.set_ylabel("share won against random moves")
+    tidy(panel, "steps", bottom=True)
+    figure.savefig(measure.ROOT / "plots/games.png", dpi=110)
+
+
 def main() -> None:
     _draw_plain()
     _draw_suite()
     _draw_atari()
     _draw_pong()
+    _draw_games()
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import functools
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -71,14 +72,23 @@ def scores(env: Callable[..., Any], policy: a3c.Policy) -> str:
     return "; ".join(found)
 
 
-def strength(runs: tuple[str, ...] = tuple(_RUNS), seeds: tuple[int, ...] = (3801, 3802, 3803)) -> None:
-    """The run's policy plays 200 games, with seats alternating. Kuhn poker's best response is computed exactly."""
+def strength(
+    runs: tuple[str, ...] = tuple(_RUNS), seeds: tuple[int, ...] = (3801, 3802, 3803), curves: Path | None = None
+) -> None:
+    """The run's policy plays 200 games, with seats alternating. Kuhn poker's best response is computed exactly.
+
+    Args:
+        curves: a data file to add Connect Four's win rate to, as plots/games.csv has it.
+    """
+    curves = curves and curves.resolve()
     with measure.scratch():
         for name, seed in ((name, seed) for name in runs for seed in seeds):
             env, algorithm, steps = _RUNS[name]
             result = a3c.train(env, algorithm, steps=steps, seed=seed, quiet=True)
             speed = f"{result.steps / result.seconds:,.0f} steps a second"
             print(f"{name}, seed {seed}: {scores(env, result.policy)}; {speed}", *result.notes, *result.diagnosis)
+            if curves and env is connect_four:
+                measure.keep_binned_curve(result.run_dir, [name, algorithm, seed], curves, points=50, column="won")
 
 
 def _bare_speed(seconds: float) -> float:

@@ -70,6 +70,13 @@ def continuous(seeds: tuple[int, ...] = (961, 962, 963)) -> None:
                 _scored(name, algorithm, 100_000, seed)
 
 
+def dqn(tasks: tuple[str, ...] = ("lunar_lander", "breakout"), seeds: tuple[int, ...] = (3901, 3902, 3903)) -> None:
+    """DQN after 100k steps; on MinAtar's Breakout, 300k."""
+    with measure.scratch():
+        for name, seed in ((name, seed) for name in tasks for seed in seeds):
+            _scored(name, "dqn", 300_000 if name == "breakout" else 100_000, seed)
+
+
 def _scored(name: str, algorithm: str, steps: int, seed: int) -> tuple[Path, list[float]]:
     folder = Path(f"{name}-{algorithm}-{seed}").resolve()
     seconds = measure.timed_task(name, algorithm, steps, seed, folder)
@@ -148,4 +155,4 @@ def optima(
 
 
 if __name__ == "__main__":
-    measure.commands(suite, continuous, plain, optima)
+    measure.commands(suite, continuous, dqn, plain, optima)

@@ -115,9 +115,9 @@ def keep_curve(run_dir: Path, seed: int, path: Path) -> None:
         file.writelines(f"{seed},{row['step']:.0f},{row['return']:g}\n" for row in episodes(run_dir))
 
 
-def keep_binned_curve(run_dir: Path, key: list[Any], path: Path, points: int = 25) -> None:
-    """Adds the mean training return in each of a few equal stretches of a run, after its task, algorithm and seed."""
-    rows = np.array([(row["step"], row["return"]) for row in episodes(run_dir)])
+def keep_binned_curve(run_dir: Path, key: list[Any], path: Path, points: int = 25, column: str = "return") -> None:
+    """Adds the mean of a column of episodes.csv in a few equal stretches of a run, after the `key`."""
+    rows = np.array([(row["step"], row[column]) for row in episodes(run_dir)])
     stretches = np.minimum(rows[:, 0] * points // rows[-1, 0], points - 1)
     with path.open("a", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")

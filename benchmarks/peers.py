@@ -105,11 +105,22 @@ def _rltools_state(race: str, env: str, seed: int) -> Any:
     return library.PPO(lambda: _make(env, seeds), TOTAL_STEP_LIMIT=_FOR_EVER, **options).State(seed)
 
 
+def _zoo_dqn(env: str, seed: int) -> None:
+    """Stable-Baselines3's DQN, with the settings that its zoo has for LunarLander."""
+    settings: dict[str, Any] = {"learning_rate": 6.3e-4, "batch_size": 128, "buffer_size": 50_000, "learning_starts": 0}
+    settings |= {"target_update_interval": 250, "train_freq": 4, "gradient_steps": -1, "exploration_fraction": 0.12}
+    settings |= {"exploration_final_eps": 0.1, "policy_kwargs": {"net_arch": [256, 256]}}
+    dqn = importlib.import_module("stable_baselines3").DQN
+    dqn("MlpPolicy", _Reporting(gym.make(env)), seed=seed, device="cpu", **settings).learn(100_000)
+
+
 def main(library: str, race: str, env: str, seed: int) -> None:
     if library in ("rltools", "compile"):
         state = _rltools_state(race, env, seed)
         while library == "rltools" and not state.step():
             pass
+    elif race.endswith("dqn"):
+        _zoo_dqn(env, seed)
     elif library in ("stable_baselines3", "sbx"):
         sac = importlib.import_module(library).SAC
         sac("MlpPolicy", _make(env, np.random.default_rng(seed)), seed=seed, device="cpu").learn(100_000)

@@ -36,7 +36,7 @@ _PACKAGES = {
         "imageio",
     ],
     "rltools": ["rltools[mkl]==2.2.1", "gymnasium[mujoco]"],
-    "stable_baselines3": ["torch==2.13.0", "stable-baselines3", "gymnasium[mujoco]"],
+    "stable_baselines3": ["torch==2.13.0", "stable-baselines3", "gymnasium[mujoco]", "box2d"],
     "sbx": ["torch==2.13.0", "sbx-rl", "gymnasium[mujoco]"],
 }
 _WINDOW, _PEERS = 20, str(Path(__file__).with_name("peers.py"))
@@ -54,6 +54,7 @@ _RACES = {
     "pong": Race("PongNoFrameskip-v4", 18, ("a3c",), ("rl_games", "sample_factory")),
     "cartpole": Race("CartPole-v1", 475, ("a3c", "ppo"), ("rl_games", "sample_factory", "rltools")),
     "hopper": Race("Hopper-v5", 2000, ("ppo", "a3c"), ("rl_games", "sample_factory", "rltools")),
+    "lander_dqn": Race("LunarLander-v3", 180, ("dqn",), ("stable_baselines3",), 20),
     "pendulum_sac": Race("Pendulum-v1", -200, ("sac",), ("stable_baselines3", "sbx", "rltools")),
     "cheetah_sac": Race("HalfCheetah-v5", 4000, ("sac",), ("stable_baselines3", "sbx", "rltools"), 3),
 }
@@ -62,7 +63,7 @@ _RACES = {
 def _ours(race: Race, algorithm: str, seed: int) -> tuple[float, float]:
     folder = Path(tempfile.mkdtemp(dir="."))
     flags = ["--algorithm", algorithm, "--seed", seed, "--target-return", race.target, "--run-dir", folder]
-    flags += ["--steps", 100_000] if algorithm == "sac" else []
+    flags += ["--steps", 100_000] if algorithm in ("sac", "dqn") else []
     return measure.timed("-m", "a3c", "train", race.env, *flags)[0], measure.summary(folder)["mean_return"]
 
 

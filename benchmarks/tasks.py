@@ -19,6 +19,10 @@ def lunar_lander() -> Env:
     return gym.make("LunarLander-v3")
 
 
+def continuous_lander() -> Env:
+    return gym.make("LunarLanderContinuous-v3")
+
+
 def hopper() -> Env:
     return gym.make("Hopper-v5")
 
@@ -43,6 +47,12 @@ def door_key() -> Env:
     from minigrid.wrappers import ImgObsWrapper
 
     return ImgObsWrapper(gym.make("MiniGrid-DoorKey-6x6-v0"))
+
+
+def rooms() -> Env:
+    from minigrid.wrappers import ImgObsWrapper
+
+    return ImgObsWrapper(gym.make("MiniGrid-MultiRoom-N6-v0"))
 
 
 def repeat_previous() -> Env:

@@ -15,7 +15,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from fakes import Dial
+from fakes import Clock, Dial
 
 import a3c
 from a3c.config.algorithms import ALGORITHMS
@@ -30,6 +30,10 @@ QUICK = {"seed": 1, "workers": 1, "eval_every": None, "quiet": True}
 def light(name):
     """An algorithm by name, with few updates if it is one whose updates would take most of a test's time."""
     return ALGORITHMS[name](learners=1, updates_per_step=0.125, batch_size=32) if name in ("sac", "td3") else name
+
+
+def simplest_env(algorithm):
+    return Clock if algorithm == "dqn" else Dial
 
 
 def train_inline(env, algorithm="a3c", **settings):

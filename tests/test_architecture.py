@@ -42,7 +42,9 @@ def asking(pattern):
 
 def test_only_their_own_modules_ask_which_algorithm_or_back_end_runs():
     assert asking(r"run\.backend\b") == {("backends", "__init__")}
-    assert not asking(r"[!=]= .(ppo|sac|td3|inline|local|ray)\b|isinstance\(.*\b(A3C|PPO|SAC|TD3|OnPolicy|OffPolicy)\b")
+    assert not asking(
+        r"[!=]= .(ppo|sac|td3|dqn|inline|local|ray)\b|isinstance\(.*\b(A3C|PPO|SAC|TD3|DQN|OnPolicy|OffPolicy)\b"
+    )
     assert not asking(r"(config|algorithm): Any =|getattr\([\w.]*(config|algorithm)\b")
 
 

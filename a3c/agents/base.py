@@ -11,7 +11,9 @@ import numpy as np
 import torch
 
 from a3c.config.algorithms import Algorithm
+from a3c.data.demonstrations import Demonstrations
 from a3c.data.runner import EnvRunner, Monitor
+from a3c.data.teacher import Teacher
 from a3c.errors import ConfigError
 from a3c.hogwild.state import SharedState
 from a3c.networks.spec import Model, ModelSpec
@@ -35,6 +37,8 @@ class Context:
     first_step: int  # where this run, or this resume of it, began
     replay_rows: int  # transitions that a resume loaded into the replay
     slack: int  # by how many updates of each learner a worker's count may be behind
+    teacher: Teacher | None  # if the run has demonstrations
+    demonstrations: Demonstrations | None  # a remote sampler is not sent them
 
     def learning_rates(self, config: Algorithm) -> dict[str, float]:
         """The scheduled rates of actor and critic. A resume that gives a new rate restarts its schedule."""

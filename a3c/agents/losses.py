@@ -1,4 +1,4 @@
-"""The losses of PPO, SAC and TD3, as pure functions of tensors."""
+"""The losses of PPO, SAC, TD3 and imitation, as pure functions of tensors."""
 
 import math
 
@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from a3c.agents.base import same_shape
+from a3c.networks.distributions import ActionDistribution
 
 
 def value_loss(values: Tensor, targets: Tensor) -> Tensor:
@@ -58,3 +59,13 @@ def twin_critic_loss(predictions: Tensor, targets: Tensor) -> Tensor:
     """The mean squared error of both critics' predictions [2, N] against the same targets [N]."""
     same_shape(one_critics_predictions=predictions[0], targets=targets)
     return value_loss(predictions, targets.expand_as(predictions))
+
+
+def imitation_loss(distribution: ActionDistribution, outputs: Tensor, actions: Tensor, masks: Tensor | None) -> Tensor:
+    """The mean of -log pi(a) for a teacher's `actions` [..., width], up to a constant.
+
+    Each Gaussian counts as having a spread of 0.2 here. Its own would shrink to nothing on a teacher without noise.
+    """
+    fixed = outputs.new_full((*outputs.shape[:-1], distribution.reals), math.log(0.2))
+    outputs = torch.cat([outputs[..., : distribution.options + distribution.reals], fixed], -1)
+    return -distribution.score(outputs, actions, masks)[0].mean()

@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor
 
+from a3c.agents.actor_q import ActorQAgent, ActorQLearner
 from a3c.agents.base import Metrics, explained_variance
 from a3c.agents.losses import soft_value, squashed_gaussian, twin_critic_loss
 from a3c.agents.numpy_learners import NumpySACLearner
-from a3c.agents.off_policy import Learner, OffPolicyAgent
 from a3c.config.algorithms import SAC
 from a3c.data.replay import Minibatch
 from a3c.envs.actions import ActionCodec
@@ -19,7 +19,7 @@ _CHOICE_ENTROPY_SHARE = 0.1  # the target, as a share of the greatest entropy ov
 _MOST_COMBINATIONS = 4096
 
 
-class SACLearner(Learner[SAC]):
+class SACLearner(ActorQLearner[SAC]):
     def gradients(self, batch: Minibatch, of_actor: bool) -> Metrics:
         """Where the network has a NumPy twin, numpy_learners.py runs in place of this: keep the two equal."""
         model, codec = self.model, self.model.distribution
@@ -60,7 +60,7 @@ class SACLearner(Learner[SAC]):
         return reals, choices, -torch.stack([(choices.exp() * choices).sum(-1), log_probabilities], -1)
 
 
-class SACAgent(OffPolicyAgent[SAC]):
+class SACAgent(ActorQAgent[SAC]):
     learner, numpy_learner = SACLearner, NumpySACLearner
     metrics = ("policy_loss", "value_loss", "entropy", "temperature")
 

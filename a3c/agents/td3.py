@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from a3c.agents.actor_q import ActorQAgent, ActorQLearner
 from a3c.agents.base import Metrics, explained_variance
 from a3c.agents.losses import twin_critic_loss
 from a3c.agents.numpy_learners import NumpyTD3Learner
-from a3c.agents.off_policy import Learner, OffPolicyAgent
 from a3c.config.algorithms import TD3
 from a3c.data.replay import Minibatch
 from a3c.data.runner import EnvRunner
@@ -18,7 +18,7 @@ from a3c.errors import ConfigError
 from a3c.networks.distributions import ActionDistribution
 
 
-class TD3Learner(Learner[TD3]):
+class TD3Learner(ActorQLearner[TD3]):
     def gradients(self, batch: Minibatch, of_actor: bool) -> Metrics:
         """Where the network has a NumPy twin, numpy_learners.py runs in place of this: keep the two equal."""
         config, model = self.config, self.model
@@ -40,7 +40,7 @@ class TD3Learner(Learner[TD3]):
         return {"policy_loss": policy, **fit}
 
 
-class TD3Agent(OffPolicyAgent[TD3]):
+class TD3Agent(ActorQAgent[TD3]):
     learner, numpy_learner = TD3Learner, NumpyTD3Learner
     metrics = ("policy_loss", "value_loss")
 
@@ -50,7 +50,7 @@ class TD3Agent(OffPolicyAgent[TD3]):
         greedy = distribution.sample(outputs, None, None)
         return np.clip(greedy + self.config.exploration_noise * runner.noise(), -1, 1).astype(np.float32)
 
-    def followed_parts(self, of_actor: bool) -> tuple[str, ...]:
+    def followed_parts(self, of_actor: bool, updates: int) -> tuple[str, ...]:
         return ("critic", "actor") if of_actor else ()
 
     def check(self) -> None:

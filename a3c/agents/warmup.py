@@ -1,4 +1,4 @@
-"""The adaptive warm-up of SAC and TD3: samplers act at random until the replay holds something to learn from.
+"""The adaptive warm-up of a replay: samplers act at random until it holds something to learn from.
 
 If all rewards so far are a cost of acting, an agent learns to stand still, and never finds the goal. If there is only
 one long episode, it settles on the first behaviour that paid there, such as sliding on its back.
@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from a3c.hogwild.state import EPISODES, STEPS, SharedState
+from a3c.agents.base import Context
+from a3c.hogwild.state import EPISODES, STEPS
 
 _ENOUGH_INFORMATIVE, _MOST_UPDATES = 1000, 30_000
 _ENOUGH_EPISODES, _ENOUGH_STEPS = 5, 5000  # either will do
-_COSTS_A_TERM = 4
+_COSTS_A_TERM, _MOST_FITTED = 4, 10_000
 _TOLERANCE = 1e-3  # of the largest cost
 
 
@@ -24,8 +25,9 @@ class Warmup:
     enough, it is `searching`. Their count is shared, in `ParameterStore.adaptive`.
     """
 
-    def __init__(self, shared: SharedState) -> None:
-        self._adaptive, self._counters = shared.store.adaptive, shared.counters
+    def __init__(self, context: Context) -> None:
+        self._adaptive, self._counters = context.shared.store.adaptive, context.shared.counters
+        self._taught = context.teacher is not None  # demonstrations are episodes enough
         self._costs: list[NDArray[Any]] = []  # rows of a cost and its action, not yet fitted
 
     @property
@@ -35,7 +37,8 @@ class Warmup:
     @property
     def lasts(self) -> bool:
         total = self._counters.total
-        return self.searching or (total(STEPS) < _ENOUGH_STEPS and total(EPISODES) < _ENOUGH_EPISODES)
+        few = total(STEPS) < _ENOUGH_STEPS and total(EPISODES) < _ENOUGH_EPISODES
+        return self.searching or (few and not self._taught)
 
     def observe(self, actions: NDArray[Any], rewards: NDArray[Any], ends: NDArray[np.bool_], updates: int) -> None:
         """Counts the informative ones among N transitions, which were drawn for that many `updates`."""
@@ -47,6 +50,11 @@ class Warmup:
             table, self._costs = np.concatenate(self._costs), []
             count += _unexplained(table[:, 0], table[:, 1:])
         self._adaptive.add("faded", count / _ENOUGH_INFORMATIVE + updates / _MOST_UPDATES)
+
+
+def is_informative(actions: NDArray[Any], rewards: NDArray[Any], ends: NDArray[np.bool_]) -> bool:
+    """Whether any of these N steps is informative, as `Warmup` means it."""
+    return bool((rewards > 0).any() or ends.any() or _unexplained(rewards[:_MOST_FITTED], actions[:_MOST_FITTED]))
 
 
 def _unexplained(costs: NDArray[Any], actions: NDArray[Any]) -> int:

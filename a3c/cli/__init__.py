@@ -105,6 +105,28 @@ def _play(arguments: Sequence[str]) -> int:
     return 0
 
 
+def _record(arguments: Sequence[str]) -> int:
+    """Save the episodes of a function or a trained policy, for --demonstrations."""
+    own = [
+        flags.argument("run", "A run folder, a checkpoint, or file.py:function, which needs --env."),
+        *(flag for flag in _PLAYING if flag[0] not in ("run", "seed", "opponent")),
+        flags.option("episodes", "Default: 20.", "N"),
+        flags.option("seed", "Of the first episode. Default: 10000.", "N"),
+        flags.option("output", "Default: demonstrations.npz.", "FILE", aliases=("-o",)),
+    ]
+    given = _parse(_record, own, arguments)
+    from a3c.envs.registry import function_in_file
+
+    output, played = given.get("output", "demonstrations.npz"), flags.literals(given, "episodes", "seed", "max_steps")
+    if (function := function_in_file(given["run"])) and "env" not in given:
+        raise ConfigError("a function has no env of its own. Give one, with --env.")
+    teacher = function or _policy(given)
+    episodes = a3c.record(teacher, given.get("env"), env_kwargs=_env_kwargs(given), output=output, **played)
+    mean = sum(episode["rewards"].sum() for episode in episodes) / len(episodes)
+    print(printable(f"Wrote {output}: {len(episodes):,} episodes, with a mean return of {mean:.5g}."))
+    return 0
+
+
 def _plot(arguments: Sequence[str]) -> int:
     """Draw learning curves."""
     own = [
@@ -172,7 +194,7 @@ def _check(arguments: Sequence[str]) -> int:
 
 _COMMANDS = {
     command.__name__[1:]: command
-    for command in (_train, _resume, _eval, _play, _plot, _compare, _export, _sweep, _check)
+    for command in (_train, _resume, _eval, _play, _record, _plot, _compare, _export, _sweep, _check)
 }
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from a3c.cli import flags
 from a3c.config.algorithms import as_algorithm
+from a3c.config.defaults import SET_BY_DEMONSTRATIONS
 from a3c.config.file import CONFIGS, flattened, parse
 from a3c.config.run import CODE
 from a3c.errors import ConfigError
@@ -52,6 +53,8 @@ def _repeat(config: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         or given.get("plain", algorithm["plain"]) != algorithm["plain"]
     ):
         algorithm, network = {}, {}  # they were filled in to suit the other one
+    if "demonstrations" in given and not config.get("demonstrations"):
+        algorithm = {name: value for name, value in algorithm.items() if name not in SET_BY_DEMONSTRATIONS}
     if "gamma" in given:
         algorithm.pop("adapt_horizon", None)  # a given gamma is used as it is
     if algorithm.get("critic_learning_rate") == algorithm.get("learning_rate"):
@@ -61,6 +64,8 @@ def _repeat(config: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         if opponent != "random":
             raise ConfigError(f"this run played against {opponent}, which it does not hold. Give it as --opponent.")
         found["opponent"] = opponent
+    if config.get("demonstrations") and "demonstrations" not in given:
+        raise ConfigError("this run started from demonstrations. Give them again, as --demonstrations FILE.")
     if (eval_env := config.get("eval_env")) and given.get("eval_every", found.get("eval_every", "auto")) is not None:
         if eval_env["id"] is None and "eval_env" not in given:
             raise ConfigError("this run's eval_env came from your code. Give it again, as --eval-env file.py:factory.")

@@ -26,6 +26,7 @@ class Algorithm(Settings):
     rewards: Literal["scale", "clip", "raw"] = setting(
         "What the learner sees: rewards divided by the running size of returns, clipped to 1, or as given."
     )
+    imitation_coefficient: float = setting("With demonstrations, the greatest weight of imitating them.", least=0)
 
     noise_color: float = setting(
         "How Box actions' exploration is correlated in time: 0 not at all, 1 pink noise, 2 red.", least=0, most=4
@@ -90,17 +91,21 @@ class PPO(OnPolicy):
 class OffPolicy(Algorithm):
     family = "off-policy"
 
-    learners: int = setting("SAC, TD3: processes that update from the replay.", least=1, most=1024)
-    batch_size: int = setting("SAC, TD3: transitions in an update.", least=1, most=1_000_000)
-    updates_per_step: float = setting("SAC, TD3: updates for each env step.", above=0, most=10_000)
-    free_running: bool = setting("SAC, TD3: never slow the envs down for the learners.")
-    warmup_steps: int = setting("SAC, TD3: random steps before the first update.", least=1)
-    adapt_warmup: bool = setting("SAC, TD3: act at random for a few episodes, and until rewards tell something.")
-    replay_size: int = setting("SAC, TD3: steps that the replay holds.", least=1, most=10**10)
-    replay_recency: float = setting("SAC, TD3: how much batches favour new transitions; 0 not at all.", least=0, most=9)
-    save_replay: bool = setting("SAC, TD3: keep the replay with the run, for a resume.")
-    policy_delay: int = setting("SAC, TD3: critic updates for each of the actor's.", least=1)
-    tau: float = setting("SAC, TD3: how far an update moves the target networks.", above=0, most=1)
+    learners: int = setting("Off-policy: processes that update from the replay.", least=1, most=1024)
+    batch_size: int = setting("Off-policy: transitions in an update.", least=1, most=1_000_000)
+    updates_per_step: float = setting("Off-policy: updates for each env step.", above=0, most=10_000)
+    free_running: bool = setting("Off-policy: never slow the envs down for the learners.")
+    warmup_steps: int = setting("Off-policy: random steps before the first update.", least=0)
+    adapt_warmup: bool = setting("Off-policy: act at random for a few episodes, and until rewards tell something.")
+    replay_size: int = setting("Off-policy: steps that the replay holds.", least=1, most=10**10)
+    replay_recency: float = setting(
+        "Off-policy: how much batches favour new transitions; 0 not at all.", least=0, most=9
+    )
+    save_replay: bool = setting("Off-policy: keep the replay with the run, for a resume.")
+    n_step: int = setting("Off-policy: rewards in a target, before the value that follows.", least=1, most=100)
+    demonstration_share: float = setting("Off-policy: the demonstrations' share of each batch.", above=0, most=1)
+    pretraining_updates: int = setting("Off-policy: updates on demonstrations before the first step.", least=0)
+    tau: float = setting("Off-policy: how far an update moves the target networks.", above=0, most=1)
 
     def check(self, network: Network) -> None:
         if network.core not in ("auto", None):
@@ -112,21 +117,38 @@ class OffPolicy(Algorithm):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SAC(OffPolicy):
+class OffPolicyActorCritic(OffPolicy):
+    policy_delay: int = setting("SAC, TD3: critic updates for each of the actor's.", least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SAC(OffPolicyActorCritic):
     """Soft actor-critic: samplers and learners run at the same time, joined by a replay in shared memory."""
 
     initial_temperature: float = setting("SAC: the weight of the entropy at the start.", above=0)
 
 
 @dataclass(frozen=True, kw_only=True)
-class TD3(OffPolicy):
+class TD3(OffPolicyActorCritic):
     """Twin delayed DDPG: samplers and learners run at the same time, joined by a replay in shared memory."""
 
     exploration_noise: float = setting("TD3: the spread of its actions; a Box's half-width is 1.", least=0)
     target_noise: float = setting("TD3: the spread that smooths the target policy.", least=0)
 
 
-ALGORITHMS: dict[str, type[Algorithm]] = {"a3c": A3C, "ppo": PPO, "sac": SAC, "td3": TD3}
+@dataclass(frozen=True, kw_only=True)
+class DQN(OffPolicy):
+    """Deep Q-learning, for one Discrete action: samplers and learners run at the same time, as in SAC."""
+
+    double_q: bool = setting("DQN: choose the next action with the online network, and value it with the target.")
+    dueling: bool = setting("DQN: a state's value and its actions' advantages have a head each.")
+    clip_errors: bool = setting("DQN: the Huber loss in place of the squared error.")
+    target_interval: int = setting("DQN: updates between two moves of the target network.", least=1)
+    final_epsilon: float = setting("DQN: the share of random actions at the end.", least=0, most=1)
+    exploration_fraction: float = setting("DQN: the share of the schedule in which epsilon falls.", least=0, most=1)
+
+
+ALGORITHMS: dict[str, type[Algorithm]] = {"a3c": A3C, "ppo": PPO, "sac": SAC, "td3": TD3, "dqn": DQN}
 
 
 def as_algorithm(algorithm: object) -> Algorithm:

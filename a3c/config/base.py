@@ -27,6 +27,7 @@ OTHER_NAMES = {
     **{"clip_coef": "clip_range", "normalize_advantage": "normalize_advantages"},
     **dict.fromkeys(("gradient_steps", "train_freq"), "updates_per_step"),
     **{"buffer_size": "replay_size", "learning_starts": "warmup_steps", "action_noise": "exploration_noise"},
+    **{"target_update_interval": "target_interval", "exploration_final_eps": "final_epsilon"},
     **{"target_policy_noise": "target_noise", "net_arch": "hidden_size", "activation_fn": "activation"},
 }
 _TUPLE = "__tuple__"

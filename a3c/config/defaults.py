@@ -21,6 +21,7 @@ _COMMON: dict[str, Values] = {
         "activation": "relu",
         "separate_critic": True,
         "noise_color": 0.0,
+        "imitation_coefficient": 0.0,
     },
     "on-policy": {"steps": 1_000_000, "envs_per_worker": 8, "discrete_noise_color": 0.0},
     "off-policy": {
@@ -33,7 +34,11 @@ _COMMON: dict[str, Values] = {
         "warmup_steps": 1000,
         "save_replay": True,
         "target_noise": 0.2,
+        "n_step": 1,
+        "demonstration_share": 0.25,
+        "pretraining_updates": 2000,
     },
+    "dqn": {"updates_per_step": 0.25, "exploration_fraction": 0.1},
 }
 _ATARI_COMMON: dict[str, Values] = {
     "all": {
@@ -97,6 +102,18 @@ _TUNED: dict[str, Values] = {
         "policy_delay": 2,
         "initial_temperature": 0.01,
         "exploration_noise": 0.2,
+    },
+    "dqn": {
+        "envs_per_worker": 4,
+        "updates_per_step": 0.5,
+        "adapt_warmup": False,
+        "n_step": 3,
+        "double_q": True,
+        "dueling": True,
+        "clip_errors": False,
+        "target_interval": 1,
+        "final_epsilon": 0.02,
+        "learning_rate_floor": 0.1,
     },
 }
 # An encoder of the user's, or of images: a second one would double the cost, and traces of pixels would be too wide.
@@ -217,6 +234,15 @@ _PLAIN: dict[str, Values] = {
     },
     "sac": {"learning_rate": 3e-4, "batch_size": 256, "policy_delay": 1, "initial_temperature": 1.0},
     "td3": {"learning_rate": 1e-3, "batch_size": 100, "policy_delay": 2, "exploration_noise": 0.1},
+    "dqn": {
+        **dict.fromkeys(("double_q", "dueling"), False),
+        "clip_errors": True,
+        "learning_rate": 2.5e-4,
+        "batch_size": 32,
+        "tau": 1.0,
+        "target_interval": 250,
+        "final_epsilon": 0.1,
+    },
 }
 _PLAIN_IMAGES: dict[str, Values] = {
     "all": {"normalize_observations": True, "hidden_size": 128},
@@ -230,7 +256,15 @@ _PLAIN_IMAGES: dict[str, Values] = {
         "clip_range": 0.1,
     },
     "off-policy": {"replay_size": 20_000},
+    "dqn": {"target_interval": 2500},
 }
+# With demonstrations, plain or not. A policy that starts with a teacher's skill needs no random start.
+_TAUGHT: dict[str, Values] = {
+    "on-policy": {"imitation_coefficient": 5.0},
+    "off-policy": {"imitation_coefficient": 1.0, "warmup_steps": 0},
+    "dqn": {"exploration_fraction": 0.0},
+}
+SET_BY_DEMONSTRATIONS = {name for values in _TAUGHT.values() for name in values}
 
 # How the defaults of A3C and PPO, which were tuned with two workers, follow the run's size. `_scaled` reads these.
 # A gradient comes about `workers - 1` updates late, and Adam's momentum would delay it further.
@@ -259,6 +293,7 @@ def resolve(
     vector: bool = False,
     agents: int = 1,
     turns: bool = False,
+    taught: bool = False,
 ) -> tuple[Run, Algorithm]:
     """The configs with no field unset, except limits that do not apply.
 
@@ -270,6 +305,7 @@ def resolve(
         vector: whether a worker's envs are one vector env.
         agents: the most that play in one env.
         turns: whether those take turns.
+        taught: whether the run has demonstrations.
     """
     workers, given = run.workers or cores, run.given() | algorithm.given()
     own_code, many = run.network.encoder is not None or run.network.module is not None, workers > _FEW_WORKERS
@@ -285,7 +321,8 @@ def resolve(
     learning = [(_PLAIN, True), (_PLAIN_IMAGES, images)] if algorithm.plain else tuned
     values: Values = {"workers": cores, "learners": min(usable_cores(), _MOST_LEARNERS)}
     values["seed"] = secrets.randbelow(2**31)
-    for table, applies in ((_COMMON, True), *learning, (_ATARI_COMMON, atari), (_PRESETS.get(preset, {}), True)):
+    last = [(_ATARI_COMMON, atari), (_TAUGHT, taught), (_PRESETS.get(preset, {}), True)]
+    for table, applies in ((_COMMON, True), *learning, *last):
         for key in ("all", algorithm.family, algorithm.name) if applies else ():
             values |= table.get(key, {})
     if atari and not fresh_pulls:  # its large network makes a pull dear, and there it would bring nothing newer

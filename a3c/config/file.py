@@ -43,7 +43,14 @@ def flattened(content: dict[str, Any], place: Path) -> dict[str, Any]:
             raise ConfigError(f"{place} has the unknown key {key!r}. {setting_advice(name, [*HINTS, *_SECTIONS])}")
         if name in found:
             raise ConfigError(f"{place} sets {name} twice. Keep one.")
-        if name in ("env_kwargs", "eval_env", "run_dir", "init_from", "ray_address"):  # in which other text stays text
+        if name in (
+            "env_kwargs",
+            "eval_env",
+            "run_dir",
+            "init_from",
+            "ray_address",
+            "demonstrations",
+        ):  # in which other text stays text
             found[name] = _with_none(value)
         else:
             found[name] = from_word(value, HINTS[name]) if isinstance(value, str) else value

@@ -55,7 +55,7 @@ class Network(Settings):
 CODE = ("encoder", "module")  # the fields of `Network` that hold the user's code
 LIMITS = ("steps", "episodes", "seconds")
 ALWAYS_SET = ("workers", "envs_per_worker", "seed", "eval_episodes")  # once a run has started
-FIXED_AT_START = ("plain", "seed", "schedule_steps", "network", "info_keys", "run_dir", "init_from")
+FIXED_AT_START = ("plain", "n_step", "seed", "schedule_steps", "network", "info_keys", "run_dir", "init_from")
 EPISODE_COLUMNS = ("step", "seconds", "worker", "return", "length")
 TARGET_WINDOW = 20
 _MOST_THREADS = 4096
@@ -85,6 +85,7 @@ class Run(Settings):
     opponent: str | object = setting(
         "In a game, who has the other seats: 'random', a run folder, or file.py:function. By default, self-play."
     )
+    demonstrations: str | object = setting("Episodes to learn from first: a file from `a3c record`.")
     info_keys: tuple[str, ...] = setting("Keys of `info` to record with each episode.", ())
 
     eval_env: Any = setting("The env to evaluate on, if not the training env.")

@@ -68,6 +68,14 @@ class ActionCodec:
         spans = zip(self.leaves, self.columns, strict=True)
         return nest(self._description, (self._decoded(leaf, actions[:, span]) for leaf, span in spans))
 
+    def encode(self, values: Sequence[Any], count: int) -> NDArray[np.float32]:
+        """The inverse of `decode_batch`: [count, *leaf.shape] for each leaf -> [count, width]."""
+        actions = np.zeros((count, self.width), np.float32)
+        for leaf, span, batch in zip(self.leaves, self.columns, values, strict=True):
+            flat, box = np.reshape(batch, (count, leaf.size)), self.boxes.get(leaf.path)
+            actions[:, span] = (flat - box.centre) / box.scale.clip(1e-300) if box else flat - self._starts[leaf.path]
+        return actions
+
     def _decoded(self, leaf: Leaf, columns: NDArray[np.float32]) -> NDArray[Any]:
         if leaf.kind == "Box":
             batch = self.boxes[leaf.path].decode(columns)

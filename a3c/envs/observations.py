@@ -62,9 +62,13 @@ class ObservationPart:
                 f"{leaf.path} has shape {array.shape}, but a batch of {count} has {(count, *leaf.shape)}. "
                 "Correct it or its space."
             )
+        return self.shaped(array.reshape(count, *leaf.shape))
+
+    def shaped(self, batch: NDArray[Any]) -> NDArray[Any]:
+        """[N, *leaf.shape] -> [N, *shape]."""
         if self.axes is not None:
-            array = array.transpose(0, *(axis + 1 for axis in self.axes))
-        return array.reshape(count, *self.shape)
+            batch = batch.transpose(0, *(axis + 1 for axis in self.axes))
+        return batch.reshape(len(batch), *self.shape)
 
     def batch_size(self, observations: Any) -> int:
         return len(np.atleast_1d(self._numbers(observations)))

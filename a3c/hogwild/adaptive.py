@@ -10,6 +10,7 @@ NAMES = (
     "kl_slowdown",  # agents/recipe/kl_control.py
     "faded",  # agents/recipe/novelty.py and agents/warmup.py: how far the search for a reward has come, from 0 to 1
     *("truncations", "steps"),  # agents/recipe/time_limit.py
+    "lead",  # data/teacher.py
     *("actor_schedule_start", "critic_schedule_start"),  # the run's progress when a resume last gave the rate
 )
 

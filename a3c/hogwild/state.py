@@ -65,6 +65,7 @@ class SharedState:
     moments: SharedMoments
     counters: Counters
     replay: SharedRings | None
+    demonstrations: SharedArray | None = None  # the records of envs/recorded.py
     mailbox: Mailbox = field(default_factory=Mailbox)  # for `call_envs`
     # The mean of the last training episodes, as the last evaluation begins; else NaN.
     training_return: SharedArray = field(default_factory=lambda: SharedArray((1,), np.float64))

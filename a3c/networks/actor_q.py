@@ -1,4 +1,4 @@
-"""The network of the off-policy algorithms: an actor, twin action-value critics, and their target networks."""
+"""The network of SAC and TD3: an actor, twin action-value critics, and their target networks."""
 
 import copy
 import math
@@ -49,10 +49,31 @@ class TwinCritic(nn.Module):
         return hidden
 
 
-class ActorQ(nn.Module):
-    """SAC's actor is a Gaussian that tanh squashes, beside categoricals. TD3's has only the mean."""
+class OffPolicyModel(nn.Module):
+    """It has no memory. Its part `target_x` follows the part `x`, and is not trained."""
 
     state_size = 0
+
+    def __init__(self, distribution: ActionDistribution, parts: list[str], network: Network) -> None:
+        super().__init__()
+        self.distribution, self.parts, self._has_modes = distribution, parts, network.encoder is not None
+        self.trained_parts = tuple(part for part in parts if not part.startswith("target_"))
+
+    def set_training(self, training: bool) -> None:
+        for part in self.trained_parts if self._has_modes else ():
+            self.get_submodule(part).train(training)
+
+    def act(self, inputs: Features, state: Tensor) -> tuple[Tensor, None, Tensor]:
+        """Outputs [N, ...] as `ActionDistribution` reads them, no values, and `state` as it is."""
+        raise NotImplementedError
+
+    def value(self, inputs: Features, state: Tensor, mask: Tensor | None = None) -> Tensor:
+        """[N], in the learner's units of reward."""
+        raise NotImplementedError
+
+
+class ActorQ(OffPolicyModel):
+    """SAC's actor is a Gaussian that tanh squashes, beside categoricals. TD3's has only the mean."""
 
     def __init__(
         self,
@@ -66,27 +87,18 @@ class ActorQ(nn.Module):
 
         `temperature` is SAC's at the start, and None for TD3.
         """
-        super().__init__()
-        self.distribution = ActionDistribution(actions, squashed=True)
         soft = temperature is not None
-        self.counts, self.soft, self._has_modes = actions.counts, soft, network.encoder is not None
+        parts = ["critic", "actor", "target_critic", "temperature" if soft else "target_actor"]
+        super().__init__(ActionDistribution(actions, squashed=True), parts, network)
+        self.counts, self.soft = actions.counts, soft
         self.actor = Tower(encoder(), network, {"policy": (actions.options + (1 + soft) * actions.reals, 0.01)})
         self.critic = TwinCritic(None if inputs else encoder(), inputs or 0, actions, network)
         self.target_critic = copy.deepcopy(self.critic)
-        self.parts = ["critic", "actor", "target_critic"]
         if temperature is not None:
             # One each for discrete and continuous actions: under a single one, either could keep all the entropy.
             self.temperature = nn.ParameterDict({"log": torch.full((2,), math.log(temperature))})
-            self.parts.append("temperature")
         else:
             self.target_actor = copy.deepcopy(self.actor)
-            self.parts.append("target_actor")
-        self.trained_parts = tuple(part for part in self.parts if not part.startswith("target_"))
-
-    def set_training(self, training: bool) -> None:
-        if self._has_modes:
-            self.actor.train(training)
-            self.critic.train(training)
 
     def outputs(self, inputs: Features, actor: Tower | None = None) -> Tensor:
         """[N, ...], as `ActionDistribution` reads them; TD3's lack the standard deviations."""

@@ -13,14 +13,14 @@ from a3c.envs.actions import ActionCodec
 from a3c.envs.observations import observation_parts
 from a3c.envs.spaces import EnvInterface
 from a3c.networks.actor_critic import ActorCritic
-from a3c.networks.actor_q import ActorQ
+from a3c.networks.actor_q import OffPolicyModel
 from a3c.networks.custom import CustomActorCritic, CustomEncoder
 from a3c.networks.encoders import Encoder, ImageEncoder, VectorEncoder, plan_convolutions
 from a3c.networks.preprocessor import Preprocessor
 from a3c.networks.traces import traces_size
 
 OnPolicyModel = ActorCritic | CustomActorCritic
-Model = OnPolicyModel | ActorQ
+Model = OnPolicyModel | OffPolicyModel
 
 
 @dataclass(frozen=True)

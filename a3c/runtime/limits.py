@@ -31,8 +31,11 @@ class TooLarge(ConfigError):
         self.lower = lower  # the settings whose lowering would help, the most promising first
 
 
-def check_resources(plan: Plan, model: Model | None = None) -> None:
-    """Without a `model`, its size is estimated, so that one that is far too large is never built."""
+def check_resources(plan: Plan, model: Model | None = None, demonstrations: int = 0) -> None:
+    """Without a `model`, its size is estimated, so that one that is far too large is never built.
+
+    `demonstrations` are bytes that are still to be allocated.
+    """
     run, preprocessor, replay = plan.run, plan.spec.preprocessor(), plan.agent.replay
     workers = plan.workers if plan.traits.workers_here else 0
     devices = [run.device] * (workers + plan.learners) + [run.eval_device] * (run.eval_every is not None)
@@ -43,7 +46,10 @@ def check_resources(plan: Plan, model: Model | None = None) -> None:
     )
     rows = replay.capacity * (replay.row.itemsize + 8) if replay else 0
     shared = 3 * weights + rows + 2 * (plan.workers + 1) * preprocessor.normalizer.moments.nbytes
+    shared += demonstrations
     smaller, lower = ("a smaller replay_size", ("replay_size",)) if rows > weights else ("a smaller network", ())
+    if demonstrations > max(rows, weights):
+        smaller, lower = "fewer demonstrations", ()
     remedy = f"Enlarge /dev/shm (in Docker: --shm-size), or use {smaller}."
     _require("shared memory", shared, machine.free_shared_memory(), remedy, lower)
     if (largest := machine.largest_file()) is not None and (block := max(3 * weights, rows)) > largest:

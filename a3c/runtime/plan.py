@@ -8,6 +8,7 @@ import numpy as np
 
 from a3c.agents.base import Agent, agent_of
 from a3c.config.run import Run
+from a3c.data.teacher import Teacher
 from a3c.envs.compatibility import Kind
 from a3c.envs.opponents import LOST, WON
 from a3c.envs.source import EnvSource
@@ -29,6 +30,7 @@ class Plan:
     agents: int = 1  # the most that play in one env
     first_step: int = 0  # where this run, or this resume of it, began
     replay_rows: int = 0  # that a resume brought back
+    teacher: Teacher | None = None  # if the run has demonstrations
 
     @functools.cached_property
     def agent(self) -> Agent[Any]:

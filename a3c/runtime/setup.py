@@ -18,7 +18,7 @@ from a3c.config.run import CODE, Run
 from a3c.envs.episodes import Evaluation
 from a3c.envs.spaces import EnvInterface
 from a3c.errors import ConfigError
-from a3c.hogwild.arrays import SharedRings
+from a3c.hogwild.arrays import SharedArray, SharedRings
 from a3c.hogwild.moments import SharedMoments
 from a3c.hogwild.state import Counters, SharedState
 from a3c.hogwild.store import ParameterStore
@@ -30,6 +30,7 @@ from a3c.runtime import limits, process_state
 from a3c.runtime.plan import Plan
 from a3c.runtime.selection import report_of
 from a3c.runtime.stats import log_columns
+from a3c.runtime.teaching import Teaching
 from a3c.storage import checkpoints
 from a3c.storage.checkpoints import Checkpoint, load_replay
 from a3c.storage.migrations import FORMAT
@@ -37,7 +38,16 @@ from a3c.storage.run_folder import RunFolder
 from a3c.user_code import digest
 
 # These hold the user's objects, are kept in another section of config.json, or change when a folder is moved.
-_NOT_IN_RUN_SECTION = ("callbacks", "loggers", "worker", "network", "env_kwargs", "eval_env", "run_dir", "opponent")
+_NOT_IN_RUN_SECTION: tuple[str, ...] = (
+    "callbacks",
+    "loggers",
+    "worker",
+    "network",
+    "env_kwargs",
+    "eval_env",
+    "run_dir",
+)
+_NOT_IN_RUN_SECTION += ("opponent", "demonstrations")
 
 
 @dataclass(frozen=True)
@@ -68,10 +78,12 @@ class Setup:
         return {**checkpoint, "training": state}
 
 
-def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None, new_settings: set[str]) -> Setup:
+def set_up(
+    plan: Plan, notes: list[str], resumed: RunFolder | None, new_settings: set[str], demonstrations: object
+) -> Setup:
     """Nothing is written until every check has passed. `resumed` is already claimed; a new folder is on return.
 
-    `new_settings` are those of the algorithm that a resume gives.
+    `new_settings` are those of the algorithm that a resume gives. `demonstrations` are as the user gave them.
     """
     run, spec = plan.run, plan.spec
     limits.check_resources(plan)
@@ -87,6 +99,8 @@ def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None, new_settings
     saved = _saved_run(resumed, spec) if resumed else None
     training, stored = saved["training"] if saved else {}, resumed.read_config() if resumed else None
     evaluation = candidate = None
+    teaching = Teaching(plan, demonstrations, resumed, stored.get("demonstrations") if stored else None)
+    plan = dataclasses.replace(plan, teacher=teaching.teacher)
     identities = _identities(plan)
     same = {kind: bool(stored and _is_same(kind, stored, plan, identities)) for kind in ("env", "eval_env")}
     if resumed and same["eval_env"]:
@@ -103,7 +117,10 @@ def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None, new_settings
         EnvInterface(**donor["model"]["interface"]).require(spec.interface, "the env", "Check init_from.")
         first._restore(donor, "Give init_from the same algorithm and network as its run had.")
     limits.check_resources(plan, first._model)
-    shared = _shared(plan, first, _with_new_rates(training, plan, new_settings))
+    if not saved:
+        teaching.prepare(first)
+        notes = notes + teaching.notes
+    shared = _shared(plan, first, _with_new_rates(training, plan, new_settings), teaching.shared)
     if resumed and shared.replay is not None and resumed.replay.exists():
         load_replay(resumed.replay, shared.replay)
         plan = dataclasses.replace(plan, replay_rows=len(shared.replay))
@@ -121,6 +138,7 @@ def set_up(plan: Plan, notes: list[str], resumed: RunFolder | None, new_settings
             folder.require_unused()
         for file in setup.logs.files.values():
             file.check()
+        teaching.save(folder)
         folder.write_json("config.json", _config(setup, stored) | {"identities": identities})
         if not saved:
             checkpoints.write(
@@ -158,6 +176,8 @@ def _identities(plan: Plan) -> dict[str, str | None]:
         "eval_env": env if plan.eval_source is plan.source else plan.eval_source.identity,
         "code": code,
     }
+    if plan.teacher:
+        found["demonstrations"] = plan.teacher.digest
     if isinstance(opponent := plan.run.opponent, Policy):
         opponent = [opponent.greedy, *(tensor.numpy() for tensor in opponent._model.state_dict().values())]
     return found if opponent is None else found | {"opponent": digest(opponent)}
@@ -173,7 +193,7 @@ def _is_same(kind: str, stored: dict[str, Any], plan: Plan, identities: dict[str
     return identities[kind] is not None and identities[kind] == stored.get("identities", {}).get(kind)
 
 
-def _shared(plan: Plan, policy: Policy, training: dict[str, Any]) -> SharedState:
+def _shared(plan: Plan, policy: Policy, training: dict[str, Any], demonstrations: SharedArray | None) -> SharedState:
     """The policy's trainable parameters become the shared weights."""
     config, model, replay = plan.spec.algorithm, policy._model, plan.agent.replay
     store = ParameterStore(model, model.parts, (config.adam_beta1, config.adam_beta2), config.adam_eps)
@@ -185,6 +205,7 @@ def _shared(plan: Plan, policy: Policy, training: dict[str, Any]) -> SharedState
         SharedMoments(plan.workers, policy._preprocessor.normalizer.moments),
         Counters(plan.evaluator + 1, plan.first_step, training.get("episodes", 0), training.get("updates", 0)),
         SharedRings(plan.workers, replay.capacity, replay.row) if replay else None,
+        demonstrations,
     )
 
 
@@ -217,6 +238,7 @@ def _config(setup: Setup, stored: dict[str, Any] | None) -> dict[str, Any]:
         "env": plan.source.to_data(),
         "eval_env": eval_env,
         "opponent": run.opponent if isinstance(run.opponent, str) else code_name(run.opponent),
+        "demonstrations": plan.teacher._asdict() if plan.teacher else None,
         "run": settings,
         "model": plan.spec.to_data() | ({"worker": code_name(run.worker)} if run.worker else {}),
         "changes": [*stored.get("changes", ()), *_changes(stored, plan)] if stored else [],

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from a3c.data.teacher import Teacher
 from a3c.envs.actions import ActionCodec
 from a3c.envs.episodes import Evaluation
 from a3c.errors import ConfigError
@@ -20,6 +21,7 @@ from a3c.runtime.selection import Score
 from a3c.runtime.trend import Trend
 
 _FIRST_EPISODES, _LEAST_EPISODES = 10, 4  # that make the start, and any later stretch
+_FIRST_GAMES = 100  # wins and losses vary far more than most returns do
 _CLEARLY = 3  # standard errors
 _WORTH_RESUMING = 0.05  # the last fifth's share of the whole gain
 _LEAST_EXPLAINED, _DIVERGED = 0.05, 10  # a share of the variance; times the size of a return
@@ -41,6 +43,7 @@ class History:
         self.first_returns: list[float] = list(saved.get("first_returns", ()))
         self.trends = {name: Trend(**saved.get(name, {})) for name in _WATCHED}
         self._envs_per_worker, self._starters = plan.run.envs_per_worker, set[int]()
+        self._wanted = _FIRST_GAMES if plan.opposed else _FIRST_EPISODES
         self._taken = collections.Counter[tuple[int, int]]()
 
     def worker_began(self, worker: int) -> None:
@@ -52,7 +55,7 @@ class History:
         self.trends["return"].add(episode.step, episode.total_reward)
         # Every env gives the same number of first episodes, since the first to end overall are the shortest.
         env, envs = (episode.worker, episode.env), len(self._starters) * self._envs_per_worker
-        if episode.worker in self._starters and self._taken[env] * envs < _FIRST_EPISODES:
+        if episode.worker in self._starters and self._taken[env] * envs < self._wanted:
             self._taken[env] += 1
             self.first_returns.append(episode.total_reward)
 
@@ -90,7 +93,7 @@ def verdict(
     elif start and judge_returns:
         comparable = evaluation and not evaluation.capped and plan.eval_source is plan.source
         score = Score.of(evaluation.returns) if evaluation and comparable else None
-        poor = _collapse(returns, start) or _no_gain(returns, start, score)
+        poor = _collapse(returns, start) or _no_gain(returns, start, score, plan.teacher)
         rising = None if poor else _rise(returns, start)
     if critic := _divergence(history.trends["value_loss"], plan, normalizer):
         rising = None  # more steps are not the remedy
@@ -118,11 +121,17 @@ def _collapse(returns: Trend, start: Score) -> str | None:
     )
 
 
-def _no_gain(returns: Trend, start: Score, evaluation: Score | None) -> str | None:
+def _no_gain(returns: Trend, start: Score, evaluation: Score | None, teacher: Teacher | None) -> str | None:
     fifths = returns.stretches(5, _LEAST_EPISODES)
     ends = [*([fifths[-1].score] if len(fifths) > 1 else ()), *([evaluation] if evaluation else ())]
     if not ends or any(_beats(end, start) for end in ends):
         return None
+    if (
+        teacher
+        and teacher.informative
+        and not all(_beats(Score(min(teacher.mean_return, teacher.median_return), 0), end) for end in ends)
+    ):
+        return None  # it started at its teacher's level, which may be the best
     remedy = "Check that actions affect the reward, and then give it more steps."
     if all(_beats(start, end) for end in ends):
         remedy = "Training has done harm: lower the learning_rate."

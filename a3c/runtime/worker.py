@@ -9,11 +9,12 @@ import torch
 
 from a3c.agents.base import Context
 from a3c.config.run import ACTIVITIES, Activity
+from a3c.data.demonstrations import Demonstrations
 from a3c.data.runner import EnvRunner
 from a3c.data.statistics import NormalizerUpdater
 from a3c.envs.opening import open_batch
 from a3c.envs.opponents import FixedOpponent, Lineups
-from a3c.hogwild.state import BEAT, EPISODES, STEPS, UPDATES, Counters, Phase, SharedState
+from a3c.hogwild.state import BEAT, EPISODES, STEPS, UPDATES, Phase, SharedState
 from a3c.policy import opponent_player
 from a3c.runtime import process_state
 from a3c.runtime.calls import NO_CALLS, CallTaker, History
@@ -38,10 +39,12 @@ class TrainingTask:
         run, agent, device = plan.run, plan.agent, torch.device(plan.device(slot))
         for_process, for_loop, for_envs = plan.seeds(slot, life).spawn(3)
         process_state.prepare(for_process, device)
-        self._reporter = reporter = Reporter(plan, slot, shared.counters, outbox)
+        self._reporter = reporter = Reporter(plan, slot, shared, outbox)
         random, model = np.random.default_rng(for_loop), agent.model().to(device)
         sizes = plan.workers, plan.workers * plan.rows, plan.first_step, plan.replay_rows, plan.traits.slack
-        context = Context(shared, slot, reporter, random, device, *sizes)
+        records = shared.demonstrations
+        shown = Demonstrations(records.array, plan.spec.preprocessor()) if records else None
+        context = Context(shared, slot, reporter, random, device, *sizes, plan.teacher, shown)
         with contextlib.ExitStack() as held:
             if slot < plan.workers:
                 preprocessor = plan.spec.preprocessor()
@@ -88,7 +91,8 @@ _REPORT_GROWTH = 1.02  # of the run's steps, so that a short run has many report
 class Reporter:
     """The `Monitor` of a real child: counts go to shared memory, and all else through its outbox."""
 
-    def __init__(self, plan: Plan, slot: int, counters: Counters, outbox: Outbox) -> None:
+    def __init__(self, plan: Plan, slot: int, shared: SharedState, outbox: Outbox) -> None:
+        self._teacher, self._adaptive, counters = plan.teacher, shared.store.adaptive, shared.counters
         self._run, self._slot, self._counters, self._outbox = plan.run, slot, counters, outbox
         self._may_sleep = plan.traits.concurrent
         self._row = counters.row(slot).data  # a memoryview is quicker than an array, element by element
@@ -156,6 +160,8 @@ class Reporter:
 
     def episode(self, env: int, total_reward: float, length: int, info: dict[str, Any]) -> None:
         self._row[EPISODES] += 1
+        if self._teacher:
+            self._teacher.compare(total_reward, self._adaptive)
         self._outbox.send(
             Episode(time.monotonic(), self._counters.total(STEPS), self._slot, env, total_reward, length, info)
         )

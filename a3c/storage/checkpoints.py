@@ -15,7 +15,7 @@ import torch
 from a3c.errors import ConfigError
 from a3c.files import replacing, user_path
 from a3c.hogwild.arrays import SharedRings
-from a3c.storage.migrations import FORMAT, migrate
+from a3c.storage.migrations import FORMAT, migrate, migrated_replay
 
 Checkpoint = dict[str, Any]
 
@@ -88,7 +88,7 @@ def load_replay(path: Path, replay: SharedRings) -> None:
             for name in archive.namelist():
                 with archive.open(name) as member:
                     rows = np.lib.format.read_array(member, allow_pickle=False, max_header_size=10**7)
-                if rows.dtype != replay.row:
+                if (rows := migrated_replay(rows, replay.row)).dtype != replay.row:
                     raise ValueError
                 replay.fill(rows)
     except (OSError, ValueError, zipfile.BadZipFile):

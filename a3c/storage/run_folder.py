@@ -38,6 +38,7 @@ class RunFolder:
         self.path, self.checkpoints = path, path / "checkpoints"
         self.latest, self.best = self.checkpoints / "latest.pt", self.checkpoints / "best.pt"
         self.candidate, self.replay = path / CANDIDATE, self.checkpoints / "replay.npz"
+        self.demonstrations = self.checkpoints / "demonstrations.bin"
         # The system drops this lock when its process dies, so a killed run never blocks its own resume.
         self._lock = filelock.FileLock(self.path / ".lock", thread_local=False)
 

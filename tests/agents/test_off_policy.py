@@ -120,3 +120,8 @@ def test_sac_values_a_time_limit_as_no_end():
     config = a3c.SAC(gamma=0.8, warmup_steps=200, batch_size=32, tau=0.1, learning_rate=0.01)
     policy = train_inline(EndlessReward, config, env_kwargs={"limit": 3}, steps=1200).policy
     assert policy.act([1])[0] == 1 and policy.value([1]) == pytest.approx(5, abs=0.5)
+
+
+def test_samplers_do_not_wait_for_learners_that_have_no_whole_transition_yet():
+    config = a3c.SAC(n_step=40, warmup_steps=0, batch_size=8, learners=1)
+    assert train_inline(lambda: Dial(length=100), config, steps=120, seconds=60).stop_reason == "steps"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from clusters import two_nodes
-from fakes import Dial, Exclusive, Faulty, Levels, Sleepy
+from fakes import Clock, Dial, Exclusive, Faulty, Levels, Sleepy
 from games import Nim
 from own_code import Net
 from support import QUICK, all_finite, checkpoint, column, follow, read_json, train_inline, wait_until
@@ -217,3 +217,11 @@ def test_self_play_keeps_its_pool_and_resumes(back_end):
     more = a3c.resume(first.run_dir, env=Nim, steps=first.steps + 3000, quiet=True)
     assert 0 < len(pool) < len(checkpoint(more.run_dir)["training"]["pool"]) and not more.restarts
     assert set(column(more.run_dir, "won")) == {0, 1}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("algorithm", "settings"), [("dqn", {"pretraining_updates": 200, "learners": 1}), ("ppo", {})])
+def test_a_run_starts_from_demonstrations(back_end, algorithm, settings):
+    episodes = a3c.record(lambda _: 1, Clock)
+    result = a3c.train(Clock, algorithm, demonstrations=episodes, steps=1600, **settings, **back_end)
+    assert result.start_return > 9 and min(column(result.run_dir, "imitation_weight", "metrics")) < 0.5

@@ -1,7 +1,7 @@
 import pytest
 import torch
-from fakes import Clock, Dial
-from support import all_finite, checkpoint, column, tensors_in, train_inline, train_spawned
+from fakes import Clock
+from support import all_finite, checkpoint, column, simplest_env, tensors_in, train_inline, train_spawned
 from torch import nn
 
 import a3c
@@ -40,7 +40,11 @@ def test_workers_or_the_evaluator_compute_on_the_gpu(where, tmp_path):
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_every_algorithm_learns_on_the_gpu(algorithm):
     result = train_inline(
-        Dial, algorithm, device="cuda", steps=3000 if algorithm in ("sac", "td3") else 20_000, max_restarts=0
+        simplest_env(algorithm),
+        algorithm,
+        device="cuda",
+        steps=3000 if algorithm in ("sac", "td3", "dqn") else 20_000,
+        max_restarts=0,
     )
     assert a3c.evaluate(result.policy).mean > 5
 

@@ -21,7 +21,7 @@ class ByMethod(MaskedChoice):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algorithm", [name for name in ALGORITHMS if name != "td3"])
+@pytest.mark.parametrize("algorithm", [name for name in ALGORITHMS if name not in ("td3", "dqn")])
 @pytest.mark.parametrize("env", [MaskedChoice, lambda: gym.wrappers.TimeLimit(ByMethod(), 99)], ids=["info", "method"])
 def test_no_illegal_action_in_training_or_evaluation(env, algorithm):
     result = train_inline(env, algorithm, steps=1200, max_restarts=0, eval_every=600)  # the env raises at one

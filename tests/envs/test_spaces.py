@@ -216,7 +216,7 @@ def test_a_discrete_with_a_start_is_learned():
 BOUNDED_ONLY = ("sac", "td3")
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", [name for name in ALGORITHMS if name != "dqn"])
 @pytest.mark.parametrize(
     "box", [Box(-np.inf, np.inf, (2,)), Box(0, np.inf, (2,)), Box(0, 50, (2,)), Box(-3, 7, (2,), np.int32)], ids=str
 )
@@ -271,7 +271,7 @@ def test_image_inputs_equal_a_slow_reference(channels):
     np.testing.assert_allclose(preprocessor(timestep)[1], expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", [name for name in ALGORITHMS if name != "dqn"])
 def test_deeply_nested_spaces_train_and_act(algorithm):
     camera = Box(0, 255, (16, 16, 3), np.uint8)
     observations = Dict(eye=camera, body=Tuple([Discrete(3, start=2), Dict(x=Box(-1, 1, ()), on=MultiBinary((2, 2)))]))

@@ -154,7 +154,7 @@ def test_rivals_who_act_at_once_get_an_opponent_and_a_win_rate():
     assert a3c.evaluate(result.policy, opponent="random").wins == 1
     assert a3c.evaluate(result.policy, opponent=result.policy).draws == 1
     assert a3c.evaluate(result.policy).wins is None
-    assert a3c.resume(result.run_dir, env=Rivals, steps=4200, quiet=True).mean_return > 0
+    assert sum(column(a3c.resume(result.run_dir, env=Rivals, steps=4400, quiet=True).run_dir, "won")[-20:]) > 14
 
 
 def test_own_networks_workers_and_other_algorithms_play():
@@ -205,9 +205,10 @@ def test_an_opponent_in_a_file_reaches_real_processes(capsys):
     Path("nim.py").write_text("from games import Nim\ndef timid(stones): return 0\ndef greedy(stones): return 2")
     with pytest.raises(a3c.ConfigError, match="the opponent chose 2"):
         train_spawned(Nim, opponent="nim.py:greedy")
-    assert main("train nim.py:Nim --opponent nim.py:timid --steps 6000 --workers 1 --seed 1 --run-dir run".split()) == 0
+    flags = ["--steps", "6000", "--workers", "1", "--seed", "1", "--run-dir", "run"]
+    assert main(["train", "nim.py:Nim", "--opponent", "nim.py:timid", *flags]) == 0
     assert "Won 100% of the games, drew 0% and lost 0%." in capsys.readouterr().out
-    again = "train nim.py:Nim --config run --steps 10 --backend inline --eval-every None".split()
+    again = ["train", "nim.py:Nim", "--config", "run", "--steps", "10", "--backend", "inline", "--eval-every", "None"]
     assert main(again) == 2 and "Give it as --opponent" in capsys.readouterr().err
     assert main([*again, "--opponent", "run"]) == 0
 
@@ -225,8 +226,9 @@ def test_one_of_pettingzoos_games_is_checked_scored_filmed_and_exported(capsys):
     env.reset()
     for _ in range(6):
         seen = env.observe(env.agent_selection)
-        inputs = {f"observation.{key}": value for key, value in seen.items()} | {"state": np.zeros(0, np.float32)}
-        assert session.run(["action"], inputs)[0].item() == (action := policy.act(seen)[0])
+        inputs = {f"observation.{key}": value for key, value in seen.items()} | {"state": np.zeros(1, np.float32)}
+        action = policy.act(seen)[0]
+        assert session.run(["action"], inputs)[0].item() == action
         env.step(action)
 
 

@@ -3,9 +3,9 @@ import os
 import numpy as np
 import pytest
 import torch
-from fakes import Clock, Dial, Spaces
+from fakes import Clock, Spaces
 from gymnasium.spaces import Box, Dict, Discrete
-from support import checkpoint, light, train_inline, train_spawned
+from support import checkpoint, light, simplest_env, train_inline, train_spawned
 from torch import nn
 
 import a3c
@@ -53,8 +53,10 @@ def test_buffers_dropout_and_frozen_parameters_survive_workers_and_loading():
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_every_algorithm_trains_and_resumes_a_users_encoder(algorithm):
-    result = train_inline(Dial, light(algorithm), network=a3c.Network(encoder=Elaborate), steps=1100, max_restarts=0)
-    resumed = a3c.resume(result.run_dir, env=Dial, encoder=Elaborate, steps=2200, quiet=True)
+    result = train_inline(
+        simplest_env(algorithm), light(algorithm), network=a3c.Network(encoder=Elaborate), steps=1100, max_restarts=0
+    )
+    resumed = a3c.resume(result.run_dir, env=simplest_env(algorithm), encoder=Elaborate, steps=2200, quiet=True)
     assert resumed.updates > result.updates > 0 and not resumed.restarts
 
 

@@ -8,7 +8,19 @@ import gymnasium as gym
 import pytest
 import torch
 from fakes import Clock, Dial
-from support import QUICK, ROOT, checkpoint, column, contents, light, read_json, rows, train_inline, train_spawned
+from support import (
+    QUICK,
+    ROOT,
+    checkpoint,
+    column,
+    contents,
+    light,
+    read_json,
+    rows,
+    simplest_env,
+    train_inline,
+    train_spawned,
+)
 
 import a3c
 from a3c.cli import main
@@ -22,7 +34,9 @@ def resume(run_dir, **settings):
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_a_resume_continues_everything(algorithm):
-    first = train_inline(Dial, light(algorithm), steps=2000, schedule_steps=4000, eval_every=1000, envs_per_worker=2)
+    first = train_inline(
+        simplest_env(algorithm), light(algorithm), steps=2000, schedule_steps=4000, eval_every=1000, envs_per_worker=2
+    )
     folder = first.run_dir
     before = checkpoint(folder)
     logs = {name: rows(folder, name) for name in ("episodes", "evaluations", "metrics")}
@@ -30,7 +44,7 @@ def test_a_resume_continues_everything(algorithm):
     candidate["evaluation"]["returns"] = [1e9] * 10
     torch.save(candidate, folder / "checkpoints/candidate.pt")
 
-    second = resume(folder, env=Dial, steps=4000, workers=2)
+    second = resume(folder, env=simplest_env(algorithm), steps=4000, workers=2)
     after = checkpoint(folder)
     assert 4000 <= second.steps < 4010 and second.seconds > first.seconds
     assert second.episodes == len(rows(folder)) > first.episodes
@@ -52,9 +66,9 @@ def test_a_resume_continues_everything(algorithm):
 @pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_a_resume_restores_weights_and_adam_exactly(algorithm):
-    folder = train_inline(Dial, algorithm, steps=1200, envs_per_worker=2).run_dir
+    folder = train_inline(simplest_env(algorithm), algorithm, steps=1200, envs_per_worker=2).run_dir
     before = checkpoint(folder)
-    assert resume(folder, env=Dial, steps=1202).steps == 1202
+    assert resume(folder, env=simplest_env(algorithm), steps=1202).steps == 1202
     after = checkpoint(folder)
     for state in (lambda saved: saved["weights"], lambda saved: saved["training"]["optimizer"]):
         torch.testing.assert_close(state(after), state(before), rtol=0, atol=0)

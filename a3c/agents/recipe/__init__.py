@@ -12,6 +12,7 @@ from a3c.agents.base import Context
 from a3c.agents.recipe.addition import Addition
 from a3c.agents.recipe.advantage_scale import AdvantageScale
 from a3c.agents.recipe.barrier import Barrier
+from a3c.agents.recipe.imitation import Imitation
 from a3c.agents.recipe.kl_control import KLControl
 from a3c.agents.recipe.newest_weights import NewestWeights
 from a3c.agents.recipe.novelty import Novelty
@@ -23,7 +24,17 @@ from a3c.data.rollout import Rollout
 from a3c.networks.spec import OnPolicyModel
 
 # In the order in which they act.
-ADDITIONS = (TimeLimitHorizon, Novelty, AdvantageScale, NewestWeights, Barrier, Overshoot, Whitening, KLControl)
+ADDITIONS = (
+    TimeLimitHorizon,
+    Novelty,
+    AdvantageScale,
+    NewestWeights,
+    Barrier,
+    Overshoot,
+    Imitation,
+    Whitening,
+    KLControl,
+)
 
 
 class Recipe:

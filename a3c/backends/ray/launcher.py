@@ -114,7 +114,11 @@ class ActorConnection:
         actor, slot, server = self._actor, self._slot, self._server
         self.node = self._answer(actor.node.remote())
         first, moments = server.reply(accept=False), self._shared.moments.read(slot)
-        self._failure = self._answer(actor.begin.remote(self._launcher.user_files, self._job, slot, first, moments))
+        learns = not self._launcher.plan.learners  # a sampler needs no demonstrations
+        records = self._shared.demonstrations.array if self._shared.demonstrations and learns else None
+        self._failure = self._answer(
+            actor.begin.remote(self._launcher.user_files, self._job, slot, first, moments, records)
+        )
         if self._failure:
             return
         while True:

@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
@@ -21,7 +22,7 @@ from a3c.backends.child import keep_freed_memory
 from a3c.backends.ray.server import Push, ServerUpdate, WorkerUpdate
 from a3c.backends.ray.user_files import UserFiles
 from a3c.hogwild.adaptive import Adaptive
-from a3c.hogwild.arrays import SharedRings
+from a3c.hogwild.arrays import SharedArray, SharedRings
 from a3c.hogwild.moments import SharedMoments
 from a3c.hogwild.state import Counters, SharedState
 from a3c.hogwild.store import BUFFERS, ParameterStore
@@ -112,7 +113,10 @@ class _Rows:
 
 
 class Replica:
-    def __init__(self, plan: Plan, slot: int, first: ServerUpdate, own_moments: NDArray[Any]) -> None:
+    def __init__(
+        self, plan: Plan, slot: int, first: ServerUpdate, own_moments: NDArray[Any], records: NDArray[Any] | None = None
+    ) -> None:
+        """`records` are those of the run's demonstrations, if it has any."""
         self.updated = threading.Event()
         self.store, self._rows = RemoteParameterStore(plan.agent.model(), self.updated), _Rows()
         self._slot, self._others = slot, plan.workers
@@ -120,9 +124,9 @@ class Replica:
         moments.write(slot, own_moments)  # a restarted worker carries on
         counters.row(slot)[:] = first.counters[slot]
         self._sent_moments = own_moments
-        self.shared = SharedState(
-            self.store, moments, counters, cast(SharedRings, self._rows) if plan.agent.replay else None
-        )
+        replay = cast(SharedRings, self._rows) if plan.agent.replay else None
+        demonstrations = None if records is None else cast(SharedArray, SimpleNamespace(array=records))
+        self.shared = SharedState(self.store, moments, counters, replay, demonstrations)
         self.receive(first)
 
     def receive(self, reply: ServerUpdate) -> None:
@@ -165,14 +169,14 @@ class RemoteWorker:
         return ray.get_runtime_context().get_node_id()
 
     def begin(
-        self, user_files: UserFiles, job: bytes, slot: int, first: ServerUpdate, moments: NDArray[Any]
+        self, user_files: UserFiles, job: bytes, slot: int, first: ServerUpdate, moments: NDArray[Any], records: Any
     ) -> Failed | None:
         keep_freed_memory()
         sys.setswitchinterval(0.001)  # an env that holds the GIL would otherwise keep the traffic waiting
         try:
             user_files.unpack(self._held)
             plan, factory = pickle.loads(job)
-            self._replica, self._slot = Replica(plan, slot, first, moments), slot
+            self._replica, self._slot = Replica(plan, slot, first, moments, records), slot
         except Exception as error:
             self._held.close()
             return failure_of(error)
