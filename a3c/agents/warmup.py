@@ -27,12 +27,12 @@ class Warmup:
 
     def __init__(self, context: Context) -> None:
         self._adaptive, self._counters = context.shared.store.adaptive, context.shared.counters
-        self._taught = context.teacher is not None  # demonstrations are episodes enough
+        self._taught = context.teacher is not None and context.teacher.informative  # so there is nothing to wait for
         self._costs: list[NDArray[Any]] = []  # rows of a cost and its action, not yet fitted
 
     @property
     def searching(self) -> bool:
-        return self._adaptive["faded"] < 1
+        return not self._taught and self._adaptive["faded"] < 1
 
     @property
     def lasts(self) -> bool:
