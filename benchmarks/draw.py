@@ -110,7 +110,7 @@ def _draw_games() -> None:
     x = np.linspace(max(steps[0] for steps, _ in runs), min(steps[-1] for steps, _ in runs), 200)
     figure = Figure(figsize=(6.4, 3), layout="constrained")
     panel = figure.subplots()
-    _median_and_band(panel, x, runs, "C0", f"median of {len(runs)} seeds", "worst to best")
+    _median_and_band(panel, x, runs, "C0", "one seed" if len(runs) == 1 else f"median of {len(runs)} seeds")
     panel.legend(loc="lower right", frameon=False)
     panel.set_title("PPO on Connect Four, by self-play", loc="left")
     panel.set_ylabel("share won against random moves")

@@ -52,9 +52,11 @@ class Warmup:
         self._adaptive.add("faded", count / _ENOUGH_INFORMATIVE + updates / _MOST_UPDATES)
 
 
-def is_informative(actions: NDArray[Any], rewards: NDArray[Any], ends: NDArray[np.bool_]) -> bool:
-    """Whether any of these N steps is informative, as `Warmup` means it."""
-    return bool((rewards > 0).any() or ends.any() or _unexplained(rewards[:_MOST_FITTED], actions[:_MOST_FITTED]))
+def is_informative(records: NDArray[Any]) -> bool:
+    """Whether any step of these demonstrations is informative, as `Warmup` means it."""
+    fitted = records[:_MOST_FITTED][~records["first"][:_MOST_FITTED]]
+    found = (records["reward"] > 0).any() or records["terminated"].any()
+    return bool(found or _unexplained(fitted["reward"], fitted["action"]))
 
 
 def _unexplained(costs: NDArray[Any], actions: NDArray[Any]) -> int:

@@ -33,7 +33,7 @@ class Teacher(NamedTuple):
 
     @classmethod
     def of(cls, records: NDArray[Any], informative: bool) -> "Teacher":
-        returns = np.add.reduceat(records["reward"], np.flatnonzero(records["first"]))
+        returns = np.array([each.sum() for each in np.split(records["reward"], np.flatnonzero(records["first"])[1:])])
         median = float(np.median(returns))
         return cls(
             len(returns), len(records) - len(returns), float(returns.mean()), median, informative, digest_of(records)

@@ -37,10 +37,7 @@ class Teaching:
             given = EpisodeFile(user_path(given), plan.spec.interface)
         if given is not None:
             records = records_of(given, self._template, self._masks, bool(plan.agent.replay), self._zeros)
-            steps = np.flatnonzero(~records["first"])
-            teacher = Teacher.of(
-                records, is_informative(*(records[name][steps] for name in ("action", "reward", "terminated")))
-            )
+            teacher = Teacher.of(records, is_informative(records))
             if resumed and teacher != self.teacher:
                 raise ConfigError(
                     "these are not the demonstrations that this run started with. "

@@ -17,7 +17,7 @@ from a3c.hogwild.state import Counters
 def warmup_at(faded=0, **counts):
     store = SimpleNamespace(adaptive=Adaptive())
     store.adaptive.add("faded", faded)
-    return Warmup(SimpleNamespace(store=store, counters=Counters(1, **counts)))
+    return Warmup(SimpleNamespace(shared=SimpleNamespace(store=store, counters=Counters(1, **counts)), teacher=None))
 
 
 @pytest.mark.parametrize(("steps", "episodes", "lasts"), [(4999, 4, True), (1000, 5, False), (5000, 0, False)])

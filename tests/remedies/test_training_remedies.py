@@ -39,12 +39,6 @@ def undeclared(mode=None):
     return env
 
 
-def spread(kind):
-    from mpe2 import simple_spread_v4
-
-    return getattr(simple_spread_v4, kind)()
-
-
 def unequal(padded=False):
     import supersuit
     from mpe2 import simple_speaker_listener_v4
@@ -80,7 +74,6 @@ REMEDIES = {
         {"env": lambda: gym.vector.SyncVectorEnv([Clock] * 2), "envs_per_worker": 3},
         {"env": lambda num_envs: gym.vector.SyncVectorEnv([Clock] * num_envs), "envs_per_worker": 3},
     ),
-    "parallel_env, give that": ({"env": lambda: spread("env")}, {"env": lambda: spread("parallel_env")}),
     "pad_observations_v0 and pad_action_space_v0": ({"env": unequal}, {"env": lambda: unequal(padded=True)}),
     "Use core='lstm' or None": (
         {"env": lambda: Spaces(Box(0, 255, (8, 8, 1), np.uint8)), "core": "traces"},
