@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from a3c.backends import LocalBackend, backend_of
 from a3c.config.algorithms import ALGORITHMS, Algorithm, as_algorithm
 from a3c.config.base import check_names, require_code
-from a3c.config.defaults import resolve, stored_algorithm, usual_workers, with_followers
+from a3c.config.defaults import if_taught, resolve, stored_algorithm, usual_workers, with_followers
 from a3c.config.machine import usable_cores
 from a3c.config.run import ALWAYS_SET, CODE, FIXED_AT_START, LIMITS, TARGET_WINDOW, Network, Run
 from a3c.envs.actions import ActionCodec
@@ -42,6 +42,7 @@ class Request:
         self._eval_source = None if eval_source is source else eval_source.portable()
         self._probed_eval_env: Probed | None = None
         self._new_settings: set[str] = set()  # of the algorithm, that a resume gives
+        self._if_taught: dict[str, Any] = {}
         self._sized = False  # whether a vector env was found to take the size that is asked for
         if run.tensorboard:
             require_extra("tensorboard=True")
@@ -77,7 +78,7 @@ class Request:
         a_worker = 1 if probed.kind == "vector" else run.envs_per_worker
         if probed.one_object and (a_worker if plan.traits.concurrent else plan.workers * a_worker + evaluated) > 1:
             raise ConfigError(ONE_OBJECT)
-        return set_up(plan, notes, resumed, self._new_settings, self._demonstrations)
+        return set_up(plan, notes, resumed, self._new_settings, self._demonstrations, self._if_taught)
 
     def _check_rows(self, run: Run, probed: Probed) -> None:
         if run.env_threads and probed.kind != "single":
@@ -101,6 +102,7 @@ class NewRun(Request):
         if run.run_dir:
             RunFolder(run.run_dir).require_unused()
         super().__init__(run, source, _eval_source(run, source), self._algorithm)
+        self._if_taught = if_taught(self._algorithm)
 
     def set_up(self, held: contextlib.ExitStack) -> "Setup":
         """A size that the user left unset gives way until the machine can hold the run."""
@@ -117,7 +119,7 @@ class NewRun(Request):
         if probed.kind == "vector" and (probed.rows > 1 or not source.takes("num_envs")):
             self._run = self._run.filled({"envs_per_worker": probed.rows})
         batch: dict[str, Any] = {"grids": grids, "vector": probed.kind == "vector", "agents": _agents(probed)}
-        batch |= {"turns": probed.kind == "turns", "taught": self._demonstrations is not None}
+        batch["turns"] = probed.kind == "turns"
         notes = [*source.notes, *probed.notes]
         require_fitting_mask(parts, ActionCodec(probed.interface.action))
         notes += doubts(parts, self._run.network.image_layout)

@@ -18,6 +18,7 @@ import torch
 from fakes import Clock, Dial
 
 import a3c
+from a3c.agents.a3c import with_advantages
 from a3c.config.algorithms import ALGORITHMS
 from a3c.planning import NewRun
 from a3c.runtime import process_state
@@ -157,12 +158,16 @@ def spy_on_gradients(worker):
     return seen
 
 
+def advantaged(loop, rollout):
+    return with_advantages(rollout, loop.config.gamma, loop.config.gae_lambda)
+
+
 def collect(loop):
     return loop.collector.collect(loop.choose)
 
 
 def learn(loop, rollout):
-    loop.learn(loop.recipe.advantages(loop.with_advantages(rollout)))
+    loop.learn(loop.recipe.advantages(advantaged(loop, rollout)))
 
 
 def follow(remedy, attempt, wrong, *mended):

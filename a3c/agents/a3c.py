@@ -30,19 +30,11 @@ class A3CLoop(OnPolicyLoop):
             return
         self.monitor.enter("learning")
         rollout = self.recipe.rewards(self.worker.prepare(rollout))
-        rollout = self.recipe.advantages(self.with_advantages(rollout))
+        rollout = self.recipe.advantages(with_advantages(rollout, self.config.gamma, self.config.gae_lambda))
         self.measured["explained_variance"] = explained_variance(rollout.values.ravel(), rollout.returns.ravel())
         self.learn(rollout)
         if self.kl_is_due():  # for the logs, and for the recipe
             self.measured["kl"] = self.measure_kl(rollout)
-
-    def with_advantages(self, rollout: Rollout) -> Rollout:
-        # A time limit is no end of the task, so the value of the final observation stands in for what would follow.
-        rewards = rollout.rewards + self.config.gamma * rollout.bootstrap_values.where(rollout.truncated, 0)
-        advantages = generalized_advantages(
-            rewards, rollout.discounts, rollout.values, rollout.bootstrap_values[-1], self.config.gae_lambda
-        )
-        return replace(rollout, advantages=advantages, returns=advantages + rollout.values)
 
     def learn(self, rollout: Rollout) -> None:
         """One update: the gradient is taken on the private weights, and Adam applies it to the shared ones."""
@@ -82,6 +74,14 @@ class A3CWorker(Worker):
         loss = policy_loss + self.config.value_coefficient * value_loss - entropy_weight * entropy
         metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
         return self._recipe.penalized(loss, outputs, rollout), metrics
+
+
+def with_advantages(rollout: Rollout, gamma: float, gae_lambda: float) -> Rollout:
+    # A time limit is no end of the task, so the value of the final observation stands in for what would follow.
+    rewards = rollout.rewards + gamma * rollout.bootstrap_values.where(rollout.truncated, 0)
+    last_values = rollout.bootstrap_values[-1]
+    advantages = generalized_advantages(rewards, rollout.discounts, rollout.values, last_values, gae_lambda)
+    return replace(rollout, advantages=advantages, returns=advantages + rollout.values)
 
 
 def generalized_advantages(

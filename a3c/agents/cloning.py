@@ -5,8 +5,9 @@ import math
 import numpy as np
 import torch
 
-from a3c.agents.a3c import generalized_advantages
+from a3c.agents.a3c import with_advantages
 from a3c.agents.losses import imitation_loss, value_loss
+from a3c.agents.recipe.time_limit import bounded_gamma
 from a3c.config.algorithms import OnPolicy
 from a3c.data.demonstrations import Demonstrations
 from a3c.data.playback import ROLLOUT_STEPS, Lessons
@@ -29,15 +30,15 @@ def clone(
 ) -> None:
     """The actor learns the teacher's actions, and the critic the teacher's values."""
     records, steps, gamma = demonstrations.records, teacher.steps, config.gamma
-    if config.adapt_horizon:  # as recipe/time_limit.py does
-        gamma = min(gamma, 1 - np.count_nonzero(records["last"] & ~records["terminated"]) / steps)
+    if config.adapt_horizon:
+        gamma = bounded_gamma(gamma, int(np.count_nonzero(records["last"] & ~records["terminated"])), steps)
     lessons = Lessons(demonstrations, model, gamma, random, torch.device("cpu"), config.rewards)
     updates = min(max(_LEAST_UPDATES, _PASSES * steps // ROLLOUT_STEPS), _MOST_UPDATES)
     optimizer = torch.optim.Adam(model.parameters(), betas=(0.9, 0.99))
     for update in range(updates):
-        rollout = lessons.rollout()
+        rollout = with_advantages(lessons.rollout(), gamma, config.gae_lambda)
         model.set_training(True)
-        loss = _loss(model, rollout, gamma, config.gae_lambda)
+        loss = _loss(model, rollout)
         model.set_training(False)
         loss.backward()
         if torch.nn.utils.clip_grad_norm_(model.parameters(), config.max_grad_norm).isfinite():
@@ -48,12 +49,10 @@ def clone(
         model.actor.get_parameter("log_std").data.fill_(math.log(_SPREAD))
 
 
-def _loss(model: OnPolicyModel, rollout: Rollout, gamma: float, gae_lambda: float) -> torch.Tensor:
+def _loss(model: OnPolicyModel, rollout: Rollout) -> torch.Tensor:
     outputs, values = model.unroll(rollout._features, rollout.state, rollout.first)
-    rewards = rollout.rewards + gamma * rollout.bootstrap_values.where(rollout.truncated, 0)
-    last = rollout.bootstrap_values[-1]
-    returns = rollout.values + generalized_advantages(rewards, rollout.discounts, rollout.values, last, gae_lambda)
-    loss = imitation_loss(model.distribution, outputs, rollout.actions, rollout.masks) + value_loss(values, returns)
+    loss = imitation_loss(model.distribution, outputs, rollout.actions, rollout.masks)
+    loss = loss + value_loss(values, rollout.returns)
     if model.distribution.choices:
         loss = loss - _BARRIER * model.distribution.mean_log_probability(outputs, rollout.masks)
     return loss

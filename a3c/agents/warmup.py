@@ -27,7 +27,7 @@ class Warmup:
 
     def __init__(self, context: Context) -> None:
         self._adaptive, self._counters = context.shared.store.adaptive, context.shared.counters
-        self._taught = context.teacher is not None and context.teacher.informative  # so there is nothing to wait for
+        self._taught = context.teacher is not None  # so there is nothing to wait for
         self._costs: list[NDArray[Any]] = []  # rows of a cost and its action, not yet fitted
 
     @property
@@ -54,9 +54,10 @@ class Warmup:
 
 def is_informative(records: NDArray[Any]) -> bool:
     """Whether any step of these demonstrations is informative, as `Warmup` means it."""
-    fitted = records[:_MOST_FITTED][~records["first"][:_MOST_FITTED]]
+    head = records[:_MOST_FITTED]
+    fitted = head[1:][~head["last"][:-1]]
     found = (records["reward"] > 0).any() or records["terminated"].any()
-    return bool(found or _unexplained(fitted["reward"], fitted["action"]))
+    return bool(found or _unexplained(fitted["reward"], fitted["action"].astype(np.float64)))
 
 
 def _unexplained(costs: NDArray[Any], actions: NDArray[Any]) -> int:

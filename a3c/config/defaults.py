@@ -293,7 +293,6 @@ def resolve(
     vector: bool = False,
     agents: int = 1,
     turns: bool = False,
-    taught: bool = False,
 ) -> tuple[Run, Algorithm]:
     """The configs with no field unset, except limits that do not apply.
 
@@ -305,7 +304,6 @@ def resolve(
         vector: whether a worker's envs are one vector env.
         agents: the most that play in one env.
         turns: whether those take turns.
-        taught: whether the run has demonstrations.
     """
     workers, given = run.workers or cores, run.given() | algorithm.given()
     own_code, many = run.network.encoder is not None or run.network.module is not None, workers > _FEW_WORKERS
@@ -321,10 +319,9 @@ def resolve(
     learning = [(_PLAIN, True), (_PLAIN_IMAGES, images)] if algorithm.plain else tuned
     values: Values = {"workers": cores, "learners": min(usable_cores(), _MOST_LEARNERS)}
     values["seed"] = secrets.randbelow(2**31)
-    last = [(_ATARI_COMMON, atari), (_TAUGHT, taught), (_PRESETS.get(preset, {}), True)]
+    last = [(_ATARI_COMMON, atari), (_PRESETS.get(preset, {}), True)]
     for table, applies in ((_COMMON, True), *learning, *last):
-        for key in ("all", algorithm.family, algorithm.name) if applies else ():
-            values |= table.get(key, {})
+        values |= _entries(table, algorithm) if applies else {}
     if atari and not fresh_pulls:  # its large network makes a pull dear, and there it would bring nothing newer
         values["pull_before_learning"] = False
     if "full_rate_workers" in values:
@@ -345,6 +342,15 @@ def resolve(
     algorithm = algorithm.filled(values)
     algorithm = algorithm.filled({"critic_learning_rate": algorithm.learning_rate})
     return dataclasses.replace(run, network=run.network.filled(values)).filled(values), algorithm
+
+
+def if_taught(algorithm: Algorithm) -> Values:
+    """What replaces the defaults of `resolve` once demonstrations have been read, and found to be of use."""
+    return {name: value for name, value in _entries(_TAUGHT, algorithm).items() if name in algorithm.unset()}
+
+
+def _entries(table: dict[str, Values], algorithm: Algorithm) -> Values:
+    return table.get("all", {}) | table.get(algorithm.family, {}) | table.get(algorithm.name, {})
 
 
 def _scaled(values: Values, given: Values, workers: int, fresh_pulls: bool, vector: bool) -> Values:

@@ -31,7 +31,8 @@ class Demonstrations:
             return [records[f"part {index}"].astype(part.dtype) for index, part in enumerate(template.parts)]
 
         previous = observation(self.records[places - 1]) if template.previous_observation else []
-        rest = now["action"], now["reward"], now["first"], masks_in(now, template)
+        first = self.records["last"][places - 1]
+        rest = now["action"].astype(np.float32), now["reward"], first, masks_in(now, template)
         return template.holding([*observation(now), *previous, *rest])
 
     def transitions(self, starts: NDArray[np.intp], layout: Transitions) -> NDArray[Any]:

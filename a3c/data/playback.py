@@ -15,6 +15,7 @@ from a3c.data.rollout import Rollout
 from a3c.data.runner import EnvRunner
 from a3c.data.statistics import NormalizerUpdater
 from a3c.envs.batch import Batch
+from a3c.envs.recorded import episode_starts
 from a3c.errors import EnvError
 from a3c.hogwild.moments import SharedMoments
 from a3c.networks.spec import OnPolicyModel
@@ -41,7 +42,7 @@ class Playback(Batch):
     def __init__(self, demonstrations: Demonstrations, random: np.random.Generator) -> None:
         super().__init__(timestep := demonstrations.preprocessor.timestep(_ENVS), (), _nothing)
         self._demonstrations, self._records, self._random = demonstrations, demonstrations.records, random
-        self._starts = np.flatnonzero(self._records["first"])
+        self._starts = episode_starts(self._records)
         timestep.masked = bool(timestep.mask_parts or self._records["mask"].size)
         self.begin()
 
@@ -52,7 +53,7 @@ class Playback(Batch):
         self.timestep.first[:] = True
 
     def actions(self, _: object = None) -> NDArray[np.float32]:
-        return self._records["action"][self._places + 1]
+        return self._records["action"][self._places + 1].astype(np.float32)
 
     def send(self, actions: NDArray[np.float32], rows: Any = None) -> None:
         self._places += 1

@@ -5,8 +5,6 @@
 The *lead* rises by 1 with each training episode that reaches the median of the teacher's returns. It falls by 1
 with any other, and stays between 0 and 40. So a poor teacher is soon left behind, and a good one is consulted again
 when the policy slips. The steps free a policy that must get worse than its teacher before it can get better.
-
-If the teacher never found a reward, the weight is 0: imitating it would only hold back the search for one.
 """
 
 import hashlib
@@ -15,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from a3c.envs.recorded import episode_starts
 from a3c.hogwild.adaptive import Adaptive
 from a3c.hogwild.state import STEPS, SharedState
 
@@ -28,16 +27,13 @@ class Teacher(NamedTuple):
     steps: int
     mean_return: float
     median_return: float
-    informative: bool  # whether its rewards show anything beyond a cost of acting
     digest: str
 
     @classmethod
-    def of(cls, records: NDArray[Any], informative: bool) -> "Teacher":
-        returns = np.array([each.sum() for each in np.split(records["reward"], np.flatnonzero(records["first"])[1:])])
+    def of(cls, records: NDArray[Any]) -> "Teacher":
+        returns = np.array([each.sum() for each in np.split(records["reward"], episode_starts(records)[1:])])
         median = float(np.median(returns))
-        return cls(
-            len(returns), len(records) - len(returns), float(returns.mean()), median, informative, digest_of(records)
-        )
+        return cls(len(returns), len(records) - len(returns), float(returns.mean()), median, digest_of(records))
 
     def compare(self, training_return: float, adaptive: Adaptive) -> None:
         lead, change = adaptive["lead"], 1 if training_return >= self.median_return else -1
@@ -45,7 +41,7 @@ class Teacher(NamedTuple):
 
     def imitation_weight(self, shared: SharedState) -> float:
         weight = _FADING ** (max(0, shared.store.adaptive["lead"]) + shared.counters.total(STEPS) / _STEPS_A_LEAD)
-        return weight if weight > _NEGLIGIBLE and self.informative else 0.0
+        return weight if weight > _NEGLIGIBLE else 0.0
 
 
 def digest_of(records: NDArray[Any]) -> str:

@@ -25,9 +25,14 @@ _FORM = f"An episode is a dict, or an object, with the fields {', '.join(FIELDS)
 def record_type(template: TimeStep, masks: bool) -> np.dtype[Any]:
     """`masks` tells whether the env has masks outside its observations."""
     fields: list[Any] = [(f"part {index}", part.leaf.dtype, part.shape) for index, part in enumerate(template.parts)]
-    fields += [("action", np.float32, (template.codec.width,)), ("reward", np.float64)]
-    fields += [(flag, np.bool_) for flag in ("first", "last", "terminated")]
-    return np.dtype([*fields, ("mask", np.bool_, (template.codec.options * masks,))])
+    codec = template.codec
+    fields += [("action", np.float32 if codec.reals else np.min_scalar_type(codec.options), (codec.width,))]
+    fields += [("reward", np.float64), ("last", np.bool_), ("terminated", np.bool_)]
+    return np.dtype([*fields, ("mask", np.bool_, (codec.options * masks,))])
+
+
+def episode_starts(records: NDArray[Any]) -> NDArray[np.intp]:
+    return np.append(0, np.flatnonzero(records["last"])[:-1] + 1)
 
 
 def records_of(
@@ -72,7 +77,7 @@ class _Episode:
         for name in ("truncations", "terminations"):
             ends = self._values(name, _FLAG, self.length, bounded=True)
             self._require(ends[:-1] == 0, name, ends, "Split the episode there: only its last step may end it.")
-        records["first"][0], records["last"][-1], records["terminated"][-1] = True, True, ends[-1]
+        records["last"][-1], records["terminated"][-1] = True, ends[-1]
         if records["mask"].size:
             records["mask"] = self._masks(template, needs_masks)
         legal = masks_in(records, template)[:-1]

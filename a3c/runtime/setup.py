@@ -38,7 +38,7 @@ from a3c.storage.run_folder import RunFolder
 from a3c.user_code import digest
 
 # These hold the user's objects, are kept in another section of config.json, or change when a folder is moved.
-_NOT_IN_RUN_SECTION: tuple[str, ...] = (
+_NOT_IN_RUN_SECTION = (
     "callbacks",
     "loggers",
     "worker",
@@ -46,8 +46,9 @@ _NOT_IN_RUN_SECTION: tuple[str, ...] = (
     "env_kwargs",
     "eval_env",
     "run_dir",
+    "opponent",
+    "demonstrations",
 )
-_NOT_IN_RUN_SECTION += ("opponent", "demonstrations")
 
 
 @dataclass(frozen=True)
@@ -79,14 +80,25 @@ class Setup:
 
 
 def set_up(
-    plan: Plan, notes: list[str], resumed: RunFolder | None, new_settings: set[str], demonstrations: object
+    plan: Plan,
+    notes: list[str],
+    resumed: RunFolder | None,
+    new_settings: set[str],
+    demonstrations: object,
+    if_taught: dict[str, Any],
 ) -> Setup:
     """Nothing is written until every check has passed. `resumed` is already claimed; a new folder is on return.
 
-    `new_settings` are those of the algorithm that a resume gives. `demonstrations` are as the user gave them.
+    `new_settings` are those of the algorithm that a resume gives. `demonstrations` are as the user gave them,
+    and `if_taught` the algorithm's defaults for a run that learns from them.
     """
-    run, spec = plan.run, plan.spec
     limits.check_resources(plan)
+    stored = resumed.read_config() if resumed else None
+    teaching = Teaching(plan, demonstrations, resumed, stored.get("demonstrations") if stored else None)
+    run, spec = plan.run, plan.spec
+    if teaching.teacher:
+        spec = dataclasses.replace(spec, algorithm=dataclasses.replace(spec.algorithm, **if_taught))
+        plan = dataclasses.replace(plan, spec=spec, teacher=teaching.teacher)
     with process_state.preserved():
         plan.agent.check()
         process_state.prepare(np.random.SeedSequence(run.seed), torch.device("cpu"))
@@ -97,10 +109,8 @@ def set_up(
             if getattr(spec.network, kind):
                 try_out(kind, first._model, private._model, spec.preprocessor())
     saved = _saved_run(resumed, spec) if resumed else None
-    training, stored = saved["training"] if saved else {}, resumed.read_config() if resumed else None
+    training = saved["training"] if saved else {}
     evaluation = candidate = None
-    teaching = Teaching(plan, demonstrations, resumed, stored.get("demonstrations") if stored else None)
-    plan = dataclasses.replace(plan, teacher=teaching.teacher)
     identities = _identities(plan)
     same = {kind: bool(stored and _is_same(kind, stored, plan, identities)) for kind in ("env", "eval_env")}
     if resumed and same["eval_env"]:

@@ -23,6 +23,11 @@ from a3c.runtime.plan import Plan
 from a3c.storage.episode_files import EpisodeFile
 from a3c.storage.run_folder import RunFolder
 
+_UNUSED = (
+    "The demonstrations are not used: they hold no positive reward, no termination, and no cost but that of acting. "
+    "Give episodes in which the teacher succeeds, with the env's own rewards."
+)
+
 
 class Teaching:
     """A run draws on its demonstrations throughout, so it has them in shared memory, and in its folder."""
@@ -33,31 +38,26 @@ class Teaching:
         self._masks = plan.spec.interface.masked and not self._template.mask_parts
         self.teacher = Teacher(**stored) if stored else None
         self.shared: SharedArray | None = None
+        self.notes: list[str] = []
         if isinstance(given, str | os.PathLike):
             given = EpisodeFile(user_path(given), plan.spec.interface)
         if given is not None:
             records = records_of(given, self._template, self._masks, bool(plan.agent.replay), self._zeros)
-            teacher = Teacher.of(records, is_informative(records))
+            teacher = Teacher.of(records) if is_informative(records) else None
             if resumed and teacher != self.teacher:
                 raise ConfigError(
                     "these are not the demonstrations that this run started with. "
                     "Leave them out, or train a new run with init_from."
                 )
             self.teacher = teacher
+            if not teacher:  # imitating one that never found a reward would only hold back the search
+                self.shared, self.notes = None, [_UNUSED]
         elif resumed and self.teacher:
             self._load(resumed, self.teacher)
 
-    @property
-    def notes(self) -> list[str]:
-        unused = (
-            "The demonstrations are not imitated: they hold no positive reward, no termination, and no cost but that "
-            "of acting. Give episodes in which the teacher succeeds, with the env's own rewards."
-        )
-        return [unused] if self.teacher and not self.teacher.informative else []
-
     def prepare(self, policy: Policy) -> None:
         """Before a run's first step. An off-policy run's learners do their own pretraining."""
-        if not (self.shared and (teacher := self.teacher) and teacher.informative):
+        if not (self.shared and (teacher := self.teacher)):
             return
         plan, config = self._plan, self._plan.agent.config
         if not plan.run.quiet:

@@ -26,6 +26,7 @@ _CLEARLY = 3  # standard errors
 _WORTH_RESUMING = 0.05  # the last fifth's share of the whole gain
 _LEAST_EXPLAINED, _DIVERGED = 0.05, 10  # a share of the variance; times the size of a return
 _LEAST_ENTROPY_SHARE, _LEAST_SPREAD = 0.02, 0.03  # of discrete actions; of continuous ones
+_ZERO = Score(0, 0)
 _WATCHED = ("return", "value_loss", "explained_variance", "entropy")
 
 
@@ -93,7 +94,11 @@ def verdict(
     elif start and judge_returns:
         comparable = evaluation and not evaluation.capped and plan.eval_source is plan.source
         score = Score.of(evaluation.returns) if evaluation and comparable else None
-        poor = _collapse(returns, start) or _no_gain(returns, start, score, plan.teacher)
+        no_gain = _no_gain(returns, start, score, plan.teacher)
+        # Self-play starts from random moves. In a zero-sum game, those score exactly 0 against each other.
+        if plan.self_play and not _beats(Score(abs(start.mean), start.standard_error), _ZERO):
+            no_gain = _no_gain(returns, _ZERO, score, plan.teacher) and no_gain
+        poor = _collapse(returns, start) or no_gain
         rising = None if poor else _rise(returns, start)
     if critic := _divergence(history.trends["value_loss"], plan, normalizer):
         rising = None  # more steps are not the remedy
@@ -126,11 +131,7 @@ def _no_gain(returns: Trend, start: Score, evaluation: Score | None, teacher: Te
     ends = [*([fifths[-1].score] if len(fifths) > 1 else ()), *([evaluation] if evaluation else ())]
     if not ends or any(_beats(end, start) for end in ends):
         return None
-    if (
-        teacher
-        and teacher.informative
-        and not all(_beats(Score(min(teacher.mean_return, teacher.median_return), 0), end) for end in ends)
-    ):
+    if teacher and not all(_beats(Score(min(teacher.mean_return, teacher.median_return), 0), end) for end in ends):
         return None  # it started at its teacher's level, which may be the best
     remedy = "Check that actions affect the reward, and then give it more steps."
     if all(_beats(start, end) for end in ends):

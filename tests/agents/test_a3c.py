@@ -4,7 +4,17 @@ import pytest
 import torch
 from fakes import Clock, Dial, Spaces
 from gymnasium.spaces import Box, Discrete, Tuple
-from support import all_finite, bare_worker, checkpoint, collect, column, learn, spy_on_gradients, train_inline
+from support import (
+    advantaged,
+    all_finite,
+    bare_worker,
+    checkpoint,
+    collect,
+    column,
+    learn,
+    spy_on_gradients,
+    train_inline,
+)
 from torch import nn
 
 import a3c
@@ -172,7 +182,7 @@ def test_a_pull_before_learning_gives_the_weighted_gradient_at_the_newest_weight
         now, then = (each.softmax(-1).gather(-1, rollout.actions.long())[..., 0] for each in (logits, rollout.outputs))
         assert (now < 0.9 * then).any() and (now > 1.1 * then).any()
         weights = torch.minimum(now / then, torch.ones(())).detach()
-        (-weights * loop.with_advantages(rollout).advantages * now.log()).mean().backward()
+        (-weights * advantaged(loop, rollout).advantages * now.log()).mean().backward()
     expected = {name: parameter.grad for name, parameter in newest.named_parameters() if parameter.requires_grad}
     torch.testing.assert_close(seen[0], expected, atol=1e-5, rtol=1e-3)
 

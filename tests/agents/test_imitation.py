@@ -71,12 +71,13 @@ def test_a_poor_teacher_is_left_behind(algorithm, env, worst, settings):
     assert result.start_return < 3 and a3c.evaluate(result.policy).mean > 8
 
 
-def test_a_teacher_who_never_found_a_reward_changes_nothing():
+@pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 600), ("sac", 100)])
+def test_a_teacher_who_never_found_a_reward_changes_nothing(algorithm, steps):
     env = lambda: gym.wrappers.TimeLimit(Dial(length=99), 10)  # noqa: E731
-    runs = [
-        train_inline(env, "ppo", demonstrations=given, steps=600) for given in (a3c.record(lambda _: [-0.5], env), None)
-    ]
-    assert column(runs[0].run_dir, "return") == column(runs[1].run_dir, "return") and "not imitated" in runs[0].notes[0]
+    idle = a3c.record(lambda _: [-0.5], env)
+    runs = [train_inline(env, algorithm, demonstrations=given, steps=steps) for given in (idle, None)]
+    assert runs[0].policy._spec.algorithm == runs[1].policy._spec.algorithm
+    assert column(runs[0].run_dir, "return") == column(runs[1].run_dir, "return") and "not used" in runs[0].notes[0]
 
 
 def test_a_resume_draws_on_the_runs_own_copy_and_does_not_pretrain_again():

@@ -4,7 +4,7 @@ import pytest
 import torch
 from fakes import Clock, Spaces
 from gymnasium.spaces import Box, Discrete
-from support import bare_worker, checkpoint, collect, column, learn, read_json, train_inline
+from support import advantaged, bare_worker, checkpoint, collect, column, learn, read_json, train_inline
 from torch import nn
 from torch.distributions import Categorical, kl_divergence
 
@@ -172,7 +172,7 @@ def test_a_mean_outside_its_box_is_led_back():
         worker.loop.store.pull(worker.loop.model)
         bias = worker.loop.model.actor.heads["policy"].bias
         bias.data[:] = torch.tensor([3.0, 0.5])
-        rollout = worker.loop.with_advantages(collect(worker.loop))
+        rollout = advantaged(worker.loop, collect(worker.loop))
         rollout.advantages.zero_()
         worker.loop.worker.loss(rollout)[0].backward()
     assert bias.grad.tolist() == pytest.approx([2 * 0.1 * (3 - 1), 0], abs=0.01)

@@ -4,7 +4,7 @@ import torch
 from fakes import Clock
 from hypothesis import given
 from hypothesis import strategies as st
-from support import bare_worker, collect
+from support import advantaged, bare_worker, collect
 from torch import nn
 
 import a3c
@@ -55,5 +55,5 @@ def test_a_time_limit_bootstraps_from_the_final_observation(terminated, truncate
     network = a3c.Network(core=None, encoder=nn.Identity, normalize_observations=False, separate_critic=False)
     with bare_worker(lambda: ThreeRewards(terminated, truncated), config, network=network) as worker:
         worker.loop.model.actor.heads["value"].weight.data = torch.tensor([[1.0, 0]])
-        targets = worker.loop.with_advantages(collect(worker.loop)).returns
+        targets = advantaged(worker.loop, collect(worker.loop)).returns
     assert targets[:3, 0].tolist() == pytest.approx(returns)

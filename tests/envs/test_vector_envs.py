@@ -12,7 +12,18 @@ import torch
 from fakes import Clock, Dial, Script, Spaces
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Tuple
 from gymnasium.vector import AutoresetMode
-from support import bare_worker, collect, column, contents, light, read_json, run_python, train_inline, train_spawned
+from support import (
+    advantaged,
+    bare_worker,
+    collect,
+    column,
+    contents,
+    light,
+    read_json,
+    run_python,
+    train_inline,
+    train_spawned,
+)
 
 import a3c
 from a3c.cli import main
@@ -49,7 +60,7 @@ def segments(env, core, rollouts, **settings):
     found = {}
     with bare_worker(env, config, **settings) as worker:
         for _ in range(rollouts):
-            rollout = worker.loop.with_advantages(collect(worker.loop))
+            rollout = advantaged(worker.loop, collect(worker.loop))
             for row in range(3):
                 columns = {name: getattr(rollout, name)[:, row] for name in [*fields, "bootstrap_values", "returns"]}
                 found[tuple(rollout.observations[0, row].tolist())] = columns | {"state": rollout.state[row]}

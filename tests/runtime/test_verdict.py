@@ -9,13 +9,15 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from fakes import Clock, Dial
+from games import Nim
 from gymnasium.spaces import Box, Discrete
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ROOT, checkpoint, column, light, read_json, train_inline
+from support import ROOT, bare_worker, checkpoint, column, light, read_json, train_inline
 
 import a3c
 from a3c.runtime.trend import Trend
+from a3c.runtime.verdict import History, verdict
 
 EVALUATED = {"eval_every": 10**9}
 
@@ -140,3 +142,15 @@ def test_a_trend_keeps_the_mean_and_error_of_all_its_values(points):
     values, (whole,) = [1e6 + value for _, value in points], trend.stretches(1)
     assert whole.score == pytest.approx((np.mean(values), np.std(values, ddof=1) / len(values) ** 0.5), 1e-6, 1e-6)
     assert sum(each.samples for each in trend.stretches(5)) == len(values) and len(trend.bins) <= 128
+
+
+@pytest.mark.parametrize(("start", "end", "gained"), [(0.1, 0.2, True), (0.1, 0, False), (1, 1, False)])
+def test_in_self_play_a_start_that_may_be_zero_is_taken_as_zero(start, end, gained):
+    """Poker's gain against random moves is smaller than the error of its first games."""
+    with bare_worker(Nim, "ppo") as worker:
+        plan = worker.setup.plan
+    history = History(plan, {"first_returns": [start - 1.5, start + 1.5] * 50})
+    for step in range(10_000):
+        history.trends["return"].add(step, end + (-1.5, 1.5)[step % 2])
+    said = verdict(history, None, plan, plan.spec.preprocessor().normalizer, judge_returns=True)
+    assert ("no better" in told(said)) != gained

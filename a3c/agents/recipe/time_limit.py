@@ -14,6 +14,10 @@ from a3c.agents.recipe.addition import Addition
 from a3c.data.rollout import Rollout
 
 
+def bounded_gamma(gamma: float, truncations: float, steps: float) -> float:
+    return max(0, min(gamma, 1 - truncations / steps))
+
+
 class TimeLimitHorizon(Addition):
     setting = "adapt_horizon"
 
@@ -21,7 +25,7 @@ class TimeLimitHorizon(Addition):
         counts, gamma = self.store.adaptive, self.config.gamma
         counts.add("truncations", int(rollout.truncated.sum()))
         counts.add("steps", rollout.truncated.numel())
-        self.metrics["gamma"] = bound = max(0, min(gamma, 1 - counts["truncations"] / counts["steps"]))
+        self.metrics["gamma"] = bound = bounded_gamma(gamma, counts["truncations"], counts["steps"])
         if bound == gamma:
             return rollout
         values = rollout.bootstrap_values  # the loop will discount those at a time limit by the config's gamma
