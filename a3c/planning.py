@@ -129,7 +129,7 @@ class NewRun(Request):
             run, algorithm = resolve(
                 *configs, source.preset, images, source.atari, cores, backend.traits.fresh_pulls, **batch
             )
-            spec = ModelSpec.of(probed.interface, algorithm, run.network)
+            spec = ModelSpec.of(probed.interface, algorithm, run.network, batch["turns"])
             if convolutions and len(convolutions) == len(spec.convolutions):
                 spec = dataclasses.replace(spec, convolutions=convolutions)
             try:

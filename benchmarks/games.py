@@ -73,7 +73,7 @@ def scores(env: Callable[..., Any], policy: a3c.Policy) -> str:
 
 
 def strength(
-    runs: tuple[str, ...] = tuple(_RUNS), seeds: tuple[int, ...] = (3801, 3802, 3803), curves: Path | None = None
+    runs: tuple[str, ...] = tuple(_RUNS), seeds: tuple[int, ...] = (3811, 3812, 3813), curves: Path | None = None
 ) -> None:
     """The run's policy plays 200 games, with seats alternating. Kuhn poker's best response is computed exactly.
 

@@ -62,15 +62,15 @@ def suite(
                 measure.keep_binned_curve(folder, [name, algorithm, seed], curves)
 
 
-def continuous(seeds: tuple[int, ...] = (961, 962, 963)) -> None:
+def continuous(algorithms: tuple[str, ...] = ("sac", "td3"), seeds: tuple[int, ...] = (3911, 3912, 3913)) -> None:
     """SAC and TD3 after 100k steps."""
     with measure.scratch():
         for name, algorithm in (("half_cheetah", "sac"), ("hopper", "sac"), ("half_cheetah", "td3")):
-            for seed in seeds:
+            for seed in seeds if algorithm in algorithms else ():
                 _scored(name, algorithm, 100_000, seed)
 
 
-def dqn(tasks: tuple[str, ...] = ("lunar_lander", "breakout"), seeds: tuple[int, ...] = (3901, 3902, 3903)) -> None:
+def dqn(tasks: tuple[str, ...] = ("lunar_lander", "breakout"), seeds: tuple[int, ...] = (3911, 3912, 3913)) -> None:
     """DQN after 100k steps; on MinAtar's Breakout, 300k."""
     with measure.scratch():
         for name, seed in ((name, seed) for name in tasks for seed in seeds):

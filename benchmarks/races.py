@@ -54,7 +54,7 @@ _RACES = {
     "pong": Race("PongNoFrameskip-v4", 18, ("a3c",), ("rl_games", "sample_factory")),
     "cartpole": Race("CartPole-v1", 475, ("a3c", "ppo"), ("rl_games", "sample_factory", "rltools")),
     "hopper": Race("Hopper-v5", 2000, ("ppo", "a3c"), ("rl_games", "sample_factory", "rltools")),
-    "lander_dqn": Race("LunarLander-v3", 180, ("dqn",), ("stable_baselines3",), 20),
+    "lander_dqn": Race("LunarLander-v3", 180, ("dqn",), ("stable_baselines3",), 4),
     "pendulum_sac": Race("Pendulum-v1", -200, ("sac",), ("stable_baselines3", "sbx", "rltools")),
     "cheetah_sac": Race("HalfCheetah-v5", 4000, ("sac",), ("stable_baselines3", "sbx", "rltools"), 3),
 }

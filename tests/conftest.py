@@ -25,3 +25,10 @@ def no_closing_curve(request, monkeypatch):
     """Drawing it takes longer than most of the tests' runs do."""
     if request.path.stem not in ("test_trainer", "test_commands", "test_curves", "test_docs", "test_real_world_envs"):
         monkeypatch.setattr("a3c.runtime.recorder.plot", lambda *_: None)
+
+
+@pytest.fixture(autouse=True)
+def brief_cloning(request, monkeypatch):
+    """Only one file tests how good a clone is."""
+    if request.path.stem != "test_imitation":
+        monkeypatch.setattr("a3c.agents.cloning._MOST_UPDATES", 60)

@@ -103,6 +103,7 @@ _TUNED: dict[str, Values] = {
         "initial_temperature": 0.01,
         "exploration_noise": 0.2,
     },
+    "sac": {"n_step": 3},  # with single steps, it hovers on LunarLander for 50k steps and more
     "dqn": {
         "envs_per_worker": 4,
         "updates_per_step": 0.5,
@@ -111,6 +112,7 @@ _TUNED: dict[str, Values] = {
         "double_q": True,
         "dueling": True,
         "clip_errors": False,
+        "tau": 0.04,
         "target_interval": 1,
         "final_epsilon": 0.02,
         "learning_rate_floor": 0.1,
@@ -124,7 +126,7 @@ _ENCODED: dict[str, Values] = {
 }
 _IMAGES: dict[str, Values] = {
     "all": {"hidden_size": 128},
-    "off-policy": {"batch_size": 64, "updates_per_step": 0.25, "replay_size": 20_000},
+    "off-policy": {"batch_size": 64, "updates_per_step": 0.25, "replay_size": 20_000, "tau": 0.01},
 }
 # Images of a few cells, each with a meaning. For PPO, two narrow towers learn sooner than a shared one.
 _GRIDS: dict[str, Values] = {
@@ -166,10 +168,13 @@ _GAMES: dict[str, Values] = {
         "rollout_length": 16,
         "novelty_coefficient": 0.0,
         # A policy that keeps some chance in its moves meets more positions, and settles where it would else cycle.
-        "entropy_coefficient": 0.05,
+        "entropy_coefficient": 0.08,
         "entropy_floor": 1.0,
+        "hidden_size": 128,
+        "learning_rate": 4e-3,
+        "learning_rate_floor": 0.02,  # the last, small steps damp what cycling is left
     },
-    "ppo": {"epochs": 3, "learning_rate": 3e-3},
+    "ppo": {"epochs": 3},
 }
 _PONG: Values = {"steps": 1_200_000, "target_return": 18.0}
 # Where returns are noisy, or the greedy policy lags them, a target would be met too early: those run to a limit.

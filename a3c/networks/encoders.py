@@ -11,7 +11,7 @@ from a3c.envs.observations import ObservationPart
 from a3c.networks.preprocessor import Features, Preprocessor
 
 Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
-_NARROW, _LEAST_UNPADDED = 64, 7
+_NARROW, _LEAST_UNPADDED, _BOARD_REACH = 64, 7, 3
 _ACTIVATIONS: dict[str, Any] = {"tanh": nn.Tanh, "relu": functools.partial(nn.ReLU, inplace=True)}
 
 
@@ -22,13 +22,17 @@ def orthogonal(layer: Layer, gain: float = math.sqrt(2)) -> Layer:
     return layer
 
 
-def plan_convolutions(image: ObservationPart, width: int) -> list[list[int]]:
+def plan_convolutions(image: ObservationPart, width: int, turns: bool = False) -> list[list[int]]:
     """For each layer: channels, kernel, stride, and the padding of rows and of columns.
 
     A grid is a small image whose cells each have a meaning. With a small `width`, it keeps 8 features of every cell.
     Only a very small grid is padded: on a larger one, padding is much slower and scores no better.
+    In a game with `turns`, a grid is a board. There one wide kernel sees the lines of pieces through each cell.
     """
     side = min(sizes := image.shape[:2])
+    if image.grid and turns:
+        reach = min(_BOARD_REACH, side - 1)
+        return [[32, 2 * reach + 1, 1, reach, reach], [16, 1, 1, 0, 0]]
     if not image.grid:
         layers = [(16, 8, 4) if side >= 64 else (16, 4, 2), (32, 3, 2), (32, 3, 2)]
         layers += [(32, 3, 2)] * max(0, int(math.log2(side / 64)))

@@ -33,9 +33,9 @@ class ModelSpec:
     convolutions: list[list[list[int]]]  # for each image, from `plan_convolutions`
 
     @classmethod
-    def of(cls, interface: EnvInterface, algorithm: Algorithm, network: Network) -> "ModelSpec":
+    def of(cls, interface: EnvInterface, algorithm: Algorithm, network: Network, turns: bool = False) -> "ModelSpec":
         parts = observation_parts(interface.observation, network.image_layout)
-        plans = [plan_convolutions(part, network.hidden_size) for part in parts if part.image]
+        plans = [plan_convolutions(part, network.hidden_size, turns) for part in parts if part.image]
         return cls(interface, algorithm, network, plans)
 
     def preprocessor(self) -> Preprocessor:

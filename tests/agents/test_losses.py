@@ -85,7 +85,7 @@ def assert_blended(learner, before, part):
 
 def test_sac_on_a_hybrid_action_equals_the_paper(monkeypatch):
     env = lambda: Spaces(Box(-1, 1, (3,)), Tuple([Discrete(2), Box(-1, 1, (2,)), Discrete(3)]), lambda a: a[2], 3)  # noqa: E731
-    with bare_learner(env, a3c.SAC(batch_size=12, warmup_steps=50, tau=0.25, policy_delay=1)) as learner:
+    with bare_learner(env, a3c.SAC(batch_size=12, warmup_steps=50, tau=0.25, policy_delay=1, n_step=1)) as learner:
         (model, pushed, noises), batch = run_update(learner, monkeypatch), learner.batch
         assert_blended(learner, model, "critic")
     alphas = model.temperature["log"].exp().detach()

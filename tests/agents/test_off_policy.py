@@ -28,7 +28,7 @@ def test_envs_get_single_valid_actions_while_learners_train():
 @both
 @pytest.mark.parametrize("ratio", [0.25, 2])
 def test_no_update_before_the_warm_up_and_the_ratio_after_it(kind, ratio):
-    config = kind(warmup_steps=1000, updates_per_step=ratio, batch_size=8, learners=1)
+    config = kind(warmup_steps=1000, updates_per_step=ratio, batch_size=8, learners=1, n_step=1)
     folder = train_inline(Dial, config, steps=1000).run_dir
     assert read_json(folder, "summary")["updates"] == 0
     updates = [a3c.resume(folder, env=Dial, steps=steps, quiet=True).updates for steps in (1100, 1200)]
@@ -54,7 +54,7 @@ class Ponderous(nn.Identity):
 @pytest.mark.slow
 @pytest.mark.parametrize("free", [False, True])
 def test_a_slow_learner_slows_the_envs_evenly_unless_they_run_free(free):
-    config = a3c.SAC(batch_size=1024, warmup_steps=8, learners=1, free_running=free)
+    config = a3c.SAC(batch_size=1024, warmup_steps=8, learners=1, free_running=free, n_step=1)
     settings = {**QUICK, "envs_per_worker": 8, "env_threads": True, "network": a3c.Network(encoder=Ponderous)}
     with a3c.Trainer(Sleepy, config, **settings, seconds=200) as trainer:
         seen = {}

@@ -55,7 +55,7 @@ def test_the_replay_keeps_raw_bytes_and_the_true_next_observation():
         def observe(self):
             return np.full((16, 16), self.time, np.uint8)
 
-    with bare_worker(Counter, a3c.SAC(replay_size=100)) as worker:
+    with bare_worker(Counter, a3c.SAC(replay_size=100, n_step=1)) as worker:
         for _ in range(6):
             worker.turn()
     rows, transitions = (

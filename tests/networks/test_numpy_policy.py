@@ -36,13 +36,13 @@ networks = st.builds(
 
 
 @pytest.mark.slow
-@given(observations, actions, networks, st.integers(1, 4))
-def test_the_numpy_step_equals_the_modules(observation, action, network, count):
+@given(observations, actions, networks, st.integers(1, 4), st.booleans())
+def test_the_numpy_step_equals_the_modules(observation, action, network, count, turns):
     interface = EnvInterface(describe(observation, "observation"), describe(action, "action"), False, None)
     if network.core == "traces":
         vectors = Tuple([part for part in observation if len(part.shape) < 3] + [Discrete(7)])
         interface = dataclasses.replace(interface, observation=describe(vectors, "observation"))
-    spec = ModelSpec.of(interface, a3c.A3C(), network)
+    spec = ModelSpec.of(interface, a3c.A3C(), network, turns)
     model = agent_of(spec).model()
     ways = NumpyPolicy(model), TorchPolicy(model)
     blank = [*spec.preprocessor().zeros(count), np.zeros((count, model.state_size))]
