@@ -54,13 +54,13 @@ class Request:
         ]
         self.backend.check([*self._source.code(), *(self._eval_source.code() if self._eval_source else ()), *code])
 
-    def set_up(self, held: contextlib.ExitStack) -> "Setup":
+    def set_up(self, held: contextlib.ExitStack) -> Setup:
         """`held` receives what must stay open until the run has ended."""
         raise NotImplementedError
 
     def _set_up(
-        self, run: Run, spec: "ModelSpec", probed: Probed, cores: int, notes: list[str], resumed: RunFolder | None
-    ) -> "Setup":
+        self, run: Run, spec: ModelSpec, probed: Probed, cores: int, notes: list[str], resumed: RunFolder | None
+    ) -> Setup:
         from a3c.runtime.plan import Plan
         from a3c.runtime.setup import set_up
 
@@ -104,7 +104,7 @@ class NewRun(Request):
         super().__init__(run, source, _eval_source(run, source), self._algorithm)
         self._if_taught = if_taught(self._algorithm)
 
-    def set_up(self, held: contextlib.ExitStack) -> "Setup":
+    def set_up(self, held: contextlib.ExitStack) -> Setup:
         """A size that the user left unset gives way until the machine can hold the run."""
         backend = self.backend
         cores = backend.start(self._run.workers or usual_workers(self._algorithm, usable_cores()), held)
@@ -183,7 +183,7 @@ class ResumedRun(Request):
         super().__init__(run, source, evaluated)
         self._new_settings = new_settings
 
-    def set_up(self, held: contextlib.ExitStack) -> "Setup":
+    def set_up(self, held: contextlib.ExitStack) -> Setup:
         with contextlib.ExitStack() as on_failure:
             self._folder.claim()
             on_failure.callback(self._folder.release)

@@ -35,13 +35,13 @@ class Result:
     mean_return: float | None  # of the last 20 training episodes, or of the 20 that met the target
     restarts: int
     notes: tuple[str, ...]
-    evaluation: "Evaluation | None"  # of `policy`, on fresh episodes; None if the evaluator did not play it
+    evaluation: Evaluation | None  # of `policy`, on fresh episodes; None if the evaluator did not play it
     start_return: float | None  # the mean of the run's first episodes
     diagnosis: tuple[str, ...]  # each with its evidence and what to try; empty for a healthy run
-    _load: Callable[[], "Policy"] = field(repr=False, compare=False)
+    _load: Callable[[], Policy] = field(repr=False, compare=False)
 
     @functools.cached_property
-    def policy(self) -> "Policy":
+    def policy(self) -> Policy:
         """The last weights, unless something else was clearly better: as `a3c.load(run_dir)` gives it."""
         return self._load()
 
@@ -115,7 +115,7 @@ class Trainer:
     def progress(self) -> Progress:
         return self._started().progress
 
-    def snapshot(self) -> "Policy":
+    def snapshot(self) -> Policy:
         """A frozen copy of the policy as it is now."""
         from a3c.policy import policy_of
 
@@ -160,7 +160,7 @@ class Trainer:
             self._supervise()
         return self.wait()
 
-    def _set_up(self) -> "Supervisor":
+    def _set_up(self) -> Supervisor:
         with contextlib.ExitStack() as held:
             setup = self._request.set_up(held)
             from a3c.runtime.supervisor import Supervisor
@@ -176,13 +176,13 @@ class Trainer:
         finally:
             self._done.set()
 
-    def _started(self) -> "Supervisor":
+    def _started(self) -> Supervisor:
         if self._supervisor is None:
             raise ConfigError("this Trainer has not started. Call start(), or use it in a `with` statement.")
         return self._supervisor
 
 
-def _load(path: Path, plan: "Plan") -> "Policy":
+def _load(path: Path, plan: Plan) -> Policy:
     from a3c.policy import policy_of
     from a3c.storage import checkpoints
 

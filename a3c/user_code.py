@@ -1,9 +1,9 @@
 """The user's code: sending it to another process, saying why when that fails, and telling whether two are alike."""
 
+import annotationlib
 import contextlib
 import functools
 import hashlib
-import importlib
 import inspect
 import io
 import multiprocessing
@@ -57,11 +57,8 @@ def _dispatching(function: Callable[..., Any], registry: dict[type, Any]) -> Any
 
 
 def signature(function: Callable[..., Any]) -> inspect.Signature:
-    """From Python 3.14, annotations would be evaluated, and may name what is imported only for type checking."""
-    if sys.version_info < (3, 14):
-        return inspect.signature(function)
-    options = {"annotation_format": importlib.import_module("annotationlib").Format.FORWARDREF}
-    return inspect.signature(function, **options)
+    """Annotations may name what is imported only for type checking, so those that cannot be evaluated are not."""
+    return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)
 
 
 def own_modules() -> dict[str, Path]:

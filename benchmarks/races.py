@@ -24,7 +24,7 @@ from typing import NamedTuple
 
 from benchmarks import measure
 
-# A venv for each, since their versions clash.
+# A venv for each, since their versions clash. They get Python 3.11, as some have no build for a later one.
 _PACKAGES = {
     "rl_games": ["torch==2.13.0", "rl-games==1.6.5", "envpool==1.2.5"],
     "sample_factory": [

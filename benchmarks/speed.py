@@ -37,7 +37,7 @@ with a3c.Trainer(*sys.argv[1:3], run_dir=sys.argv[3], steps=10**9, seed=0, eval_
 """
 
 
-def _speed(run: "subprocess.Popen[str]", seconds: float) -> float:
+def _speed(run: subprocess.Popen[str], seconds: float) -> float:
     assert run.stdin and run.stdout
     print(seconds, file=run.stdin, flush=True)
     return float(run.stdout.readline())

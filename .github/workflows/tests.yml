@@ -15,8 +15,8 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - if: runner.os != 'Windows'
-        run: python3 -m venv .venv && .venv/bin/pip install "torch==2.13.0; sys_platform=='linux'" -e ".[dev]" && .venv/bin/python -m pytest
+        run: python3.14 -m venv .venv && .venv/bin/pip install -e ".[dev]" && .venv/bin/python -m pytest
       - if: runner.os == 'Windows'
-        run: py -3.11 -m venv .venv; .\.venv\Scripts\pip install -e ".[dev]"; .\.venv\Scripts\python -m pytest
+        run: py -3.14 -m venv .venv; .\.venv\Scripts\pip install -e ".[dev]"; .\.venv\Scripts\python -m pytest

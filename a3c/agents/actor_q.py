@@ -1,6 +1,6 @@
 """What SAC and TD3 share: an actor beside twin critics, which is updated less often than they are."""
 
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -14,10 +14,8 @@ from a3c.errors import ConfigError
 from a3c.networks.actor_q import ActorQ
 from a3c.networks.numpy_actor_q import has_numpy_twin
 
-Config = TypeVar("Config", bound=OffPolicyActorCritic)
 
-
-class ActorQLearner(Learner[Config]):
+class ActorQLearner[Config: OffPolicyActorCritic](Learner[Config]):
     model: ActorQ
 
     def imitation_loss(self, batch: Minibatch) -> Tensor:
@@ -33,7 +31,7 @@ class ActorQLearner(Learner[Config]):
         return loss / len(outputs)
 
 
-class ActorQAgent(OffPolicyAgent[Config]):
+class ActorQAgent[Config: OffPolicyActorCritic](OffPolicyAgent[Config]):
     learner: ClassVar[type[ActorQLearner[Any]]]
     numpy_learner: ClassVar[type[ActorQLearner[Any]]]  # the same gradients, faster, for the networks that allow it
     acting_parts = ("actor",)

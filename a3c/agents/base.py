@@ -5,7 +5,7 @@ import importlib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Protocol, TypeVar, cast
+from typing import Any, ClassVar, Protocol, cast
 
 import numpy as np
 import torch
@@ -18,7 +18,6 @@ from a3c.errors import ConfigError
 from a3c.hogwild.state import SharedState
 from a3c.networks.spec import Model, ModelSpec
 
-Config = TypeVar("Config", bound=Algorithm)
 Metrics = Mapping[str, torch.Tensor | float]
 PUSH_METRICS = ("learning_rate", "lag", "skipped")  # which every loop reports
 
@@ -54,13 +53,13 @@ class Loop(Protocol):
         """Does a short piece of work, such as one rollout. Between turns, the process checks whether to stop."""
 
 
-class Agent(abc.ABC, Generic[Config]):
+class Agent[Config: Algorithm](abc.ABC):
     """Builds an algorithm's model and loops. For `ALGORITHMS["xyz"]` it is `XYZAgent`, in `agents/xyz.py`."""
 
     metrics: ClassVar[tuple[str, ...]]  # its first columns in metrics.csv; any others are added at the right
     acting_parts: ClassVar[tuple[str, ...] | None] = None  # the parts that workers need, if they only act
     learners = 0
-    replay: "ReplaySpec | None" = None
+    replay: ReplaySpec | None = None
     rollout_length = batch_size = 0  # for the estimate of a worker's and a learner's memory
 
     def __init__(self, spec: ModelSpec, worker: Any = None) -> None:

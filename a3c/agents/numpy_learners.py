@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from a3c.agents.actor_q import ActorQLearner, Config
+from a3c.agents.actor_q import ActorQLearner
 from a3c.agents.base import Context, Metrics, explained_variance
 from a3c.agents.off_policy import OffPolicyAgent
-from a3c.config.algorithms import SAC, TD3
+from a3c.config.algorithms import SAC, TD3, OffPolicyActorCritic
 from a3c.data.replay import Minibatch
 from a3c.networks.actor_q import ActorQ
 from a3c.networks.numpy_actor_q import MLP, Array, gaussian, spread_slope
 
 
-class _NumpyLearner(ActorQLearner[Config]):
+class _NumpyLearner[Config: OffPolicyActorCritic](ActorQLearner[Config]):
     batches_at_once = 8  # transitions are small here, so drawing eight batches costs little more than one
 
     def __init__(self, agent: OffPolicyAgent[Config], context: Context, model: ActorQ) -> None:

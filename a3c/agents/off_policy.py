@@ -1,7 +1,7 @@
 """The loops of the off-policy algorithms: samplers that fill the replay, and learners that draw from it."""
 
 import math
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,6 @@ from a3c.networks.distributions import ActionDistribution
 from a3c.networks.numpy_policy import TorchPolicy
 from a3c.networks.spec import ModelSpec
 
-Config = TypeVar("Config", bound=OffPolicy)
 _UPDATES_A_NORMALIZER = 20
 _SEARCH_COLOR = 1.0  # pink noise, while no reward has been found: white noise would average out
 
@@ -26,9 +25,7 @@ _SEARCH_COLOR = 1.0  # pink noise, while no reward has been found: white noise w
 class Sampler:
     """Steps envs and writes the transitions to the replay. A turn is a single step, so waiting slows envs evenly."""
 
-    def __init__(
-        self, agent: "OffPolicyAgent[Any]", context: Context, model: OffPolicyModel, runner: EnvRunner
-    ) -> None:
+    def __init__(self, agent: OffPolicyAgent[Any], context: Context, model: OffPolicyModel, runner: EnvRunner) -> None:
         assert context.shared.replay is not None
         self._agent, self._model, self._runner, self._slot = agent, model, runner, context.slot
         self._store, self._replay = context.shared.store, context.shared.replay
@@ -80,12 +77,12 @@ class Sampler:
         return self._agent.explore(runner, model.distribution, outputs)
 
 
-class Learner(Generic[Config]):
+class Learner[Config: OffPolicy]:
     """Updates the shared weights from the replay. A turn is one update, if `RateLimiter` allows one."""
 
     batches_at_once: ClassVar[int] = 1  # that it draws from the replay
 
-    def __init__(self, agent: "OffPolicyAgent[Config]", context: Context, model: OffPolicyModel) -> None:
+    def __init__(self, agent: OffPolicyAgent[Config], context: Context, model: OffPolicyModel) -> None:
         assert context.shared.replay is not None
         self.config, self.model, self.store = agent.config, model, context.shared.store
         self._context, self._replay, self._limiter = context, context.shared.replay, RateLimiter(agent.config, context)
@@ -202,7 +199,7 @@ class RateLimiter:
         return self._config.updates_per_step * (counters.total(STEPS) - self._start) - made
 
 
-class OffPolicyAgent(Agent[Config]):
+class OffPolicyAgent[Config: OffPolicy](Agent[Config]):
     """A subclass gives the model, the learner, and the way to explore."""
 
     acting_parts: ClassVar[tuple[str, ...]]

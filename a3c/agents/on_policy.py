@@ -2,7 +2,7 @@
 
 import functools
 import types
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -21,14 +21,13 @@ from a3c.networks.actor_critic import ActorCritic
 from a3c.networks.custom import CustomActorCritic, Unpacker
 from a3c.networks.spec import ModelSpec, OnPolicyModel
 
-Config = TypeVar("Config", bound=OnPolicy)
 _KL_STATES, _UPDATES_A_KL = 32, 8
 
 
 class OnPolicyLoop:
     """Sets up what `A3CLoop.turn` works with, in one worker process."""
 
-    def __init__(self, agent: "OnPolicyAgent[Any]", context: Context, model: OnPolicyModel, runner: EnvRunner) -> None:
+    def __init__(self, agent: OnPolicyAgent[Any], context: Context, model: OnPolicyModel, runner: EnvRunner) -> None:
         self.config: OnPolicy = agent.config
         self.model, self.store, self.monitor, self.random = model, context.shared.store, context.monitor, context.random
         self.store.pull(model)  # a user's `__init__` may copy the weights
@@ -68,7 +67,7 @@ class OnPolicyLoop:
         return self.model.distribution.divergence(rollout.outputs[steps], outputs, masks).mean().item()
 
 
-class OnPolicyAgent(Agent[Config]):
+class OnPolicyAgent[Config: OnPolicy](Agent[Config]):
     loop: ClassVar[type[OnPolicyLoop]]
     worker: ClassVar[type[Worker]]
 

@@ -67,7 +67,7 @@ class LocalBackend:
             LocalLauncher, source, index, num_envs, self._run.opponent, run.start_timeout, import_the_engine, code
         )
 
-    def launcher(self, plan: "Plan") -> Launcher:
+    def launcher(self, plan: Plan) -> Launcher:
         return self._here
 
     def hosting(self) -> contextlib.AbstractContextManager[None]:
@@ -93,7 +93,7 @@ class InlineBackend(LocalBackend):
         with process_state.preserved():
             return run_probe(InlineLauncher, source, index, num_envs, self._run.opponent, math.inf)
 
-    def launcher(self, plan: "Plan") -> Launcher:
+    def launcher(self, plan: Plan) -> Launcher:
         return InlineLauncher()
 
     def hosting(self) -> contextlib.AbstractContextManager[None]:
@@ -128,7 +128,7 @@ class RayBackend(LocalBackend):
             raise ConfigError(f"device is {run.device!r}, but the Ray cluster has no GPU. Use device='cpu'.")
         return max(1, int(resources.get("CPU", 0)))
 
-    def launcher(self, plan: "Plan") -> Launcher:
+    def launcher(self, plan: Plan) -> Launcher:
         from a3c.backends.ray.launcher import RayLauncher
 
         return RayLauncher(plan, self._here)

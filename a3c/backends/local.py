@@ -115,7 +115,7 @@ class _Child:
     """A process, and a thread that reads its pipe: a child that is killed halfway through a message blocks
     only that thread."""
 
-    def __init__(self, slot: int, inbox: queue.Queue[tuple["_Child", list[Message]]], early: bool) -> None:
+    def __init__(self, slot: int, inbox: queue.Queue[tuple[_Child, list[Message]]], early: bool) -> None:
         self.slot, self.finished = slot, False
         self.failure: Failed | None = None
         self._connection: Connection | None = None  # once the job is sent
@@ -165,7 +165,7 @@ class _Child:
             self._thread.join()
         self.process.close()
 
-    def _keep(self, spawned: Future[None], inbox: queue.Queue[tuple["_Child", list[Message]]], early: bool) -> None:
+    def _keep(self, spawned: Future[None], inbox: queue.Queue[tuple[_Child, list[Message]]], early: bool) -> None:
         """This thread outlives the process, which on Linux is told to end when the thread that spawned it does."""
         try:
             connection = self._spawn(early)

@@ -241,7 +241,7 @@ def _parse(command: Callable[..., int], own: list[flags.Flag], arguments: Sequen
     return flags.parse(f"a3c {command.__name__[1:]}", command.__doc__ or "", own, arguments)
 
 
-def _status(run: Callable[[], "a3c.Result"]) -> int:
+def _status(run: Callable[[], a3c.Result]) -> int:
     with handled(ENDING, signal.default_int_handler):  # a run hands these on once it has saved
         return _INTERRUPTED if run().stop_reason == "interrupted" else 0
 
@@ -263,7 +263,7 @@ def _output_to_errors() -> Iterator[None]:
         os.close(kept)
 
 
-def _policy(given: dict[str, Any]) -> "a3c.Policy":
+def _policy(given: dict[str, Any]) -> a3c.Policy:
     code: dict[str, Any] = {}
     for kind in given.keys() & CODE:
         from a3c.envs.registry import load_from_file
@@ -283,7 +283,7 @@ def _env_kwargs(given: dict[str, Any]) -> dict[str, Any] | None:
     return flags.keywords(given["env_kwargs"]) if "env_kwargs" in given else None
 
 
-def _score(report: "a3c.Evaluation") -> str:
+def _score(report: a3c.Evaluation) -> str:
     capped = f"; {report.capped} cut short" if report.capped else ""
     if len(report.returns) == 1:
         return f"Return {report.mean:.5g} in {report.lengths[0]:,} steps{capped}."

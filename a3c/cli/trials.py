@@ -124,6 +124,6 @@ def ranked(trials: list[Trial], folder: Path, target: float | None) -> list[list
 def _summary(run: Path) -> dict[str, Any] | None:
     try:
         summary = json.loads((run / "summary.json").read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return None if summary["stop_reason"] == "error" else summary

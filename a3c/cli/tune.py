@@ -52,7 +52,7 @@ class Trainable(tune.Trainable):
         with contextlib.suppress(a3c.Error):  # `step` has told it
             self._held.close()
 
-    def _start(self) -> "a3c.Trainer":
+    def _start(self) -> a3c.Trainer:
         """Not in `setup`, where Tune would take a failure for the cluster's."""
         self._user_files.unpack(self._held)
         settings = pickle.loads(self._job)
@@ -63,7 +63,7 @@ class Trainable(tune.Trainable):
         self._limits = {name: run[name] for name in LIMITS if run[name]}
         return trainer
 
-    def _percent(self, progress: "a3c.Progress") -> float:
+    def _percent(self, progress: a3c.Progress) -> float:
         """Of the nearest limit. It stays under 100, where Tune would end a trial that is ending by itself."""
         return min(99.0, max(100 * getattr(progress, name) / limit for name, limit in self._limits.items()))
 

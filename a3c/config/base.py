@@ -1,8 +1,8 @@
 """Frozen configs that check their own names, types and ranges."""
 
+import annotationlib
 import dataclasses
 import functools
-import inspect
 import math
 import numbers
 import os
@@ -81,7 +81,7 @@ class Settings:
     def __init_subclass__(cls) -> None:
         """`gamma = 0.9` is a new default, which a dataclass would ignore for want of an annotation."""
         if bare := {name: field.type for name, field in cls.__dataclass_fields__.items() if name in vars(cls)}:
-            cls.__annotations__ = bare | inspect.get_annotations(cls)
+            cls.__annotations__ = bare | annotationlib.get_annotations(cls, format=annotationlib.Format.FORWARDREF)
 
     def __new__(cls, *_: Any, **given: Any) -> Self:
         check_names(given, cls.names(), cls.__name__)
@@ -151,7 +151,7 @@ class Settings:
         return (defined or fitting)[-1](**values, **own)
 
     @classmethod
-    def _built_in(cls) -> type["Settings"]:
+    def _built_in(cls) -> type[Settings]:
         return next(each for each in cls.__mro__ if each.__module__.startswith("a3c."))
 
     def _check_own(self, name: str, value: Any) -> None:

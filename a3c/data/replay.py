@@ -27,7 +27,7 @@ class Minibatch:
     next_inputs: Features  # after the k steps; the true ones, also at a time limit
     next_masks: Tensor | None
 
-    def at(self, rows: slice) -> "Minibatch":
+    def at(self, rows: slice) -> Minibatch:
         def cut(field: Any) -> Any:
             return None if field is None else field.at(rows) if isinstance(field, Features) else field[rows]
 

@@ -90,7 +90,7 @@ class ActionCodec:
                 np.reshape(functools.reduce(operator.getitem, leaf.keys, action), leaf.size) - self._starts[leaf.path]
                 for leaf in self._choices
             ]
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             return False
         chosen = np.concatenate([[], *parts])
         inside = ((chosen >= 0) & (chosen < self.counts) & (chosen % 1 == 0)).all()
@@ -124,7 +124,7 @@ class ActionCodec:
             flat = None if self._is_nested(mask) else _flatten(mask)
             if flat is None or flat.size != self.options:
                 flat = np.concatenate([self._leaf_mask(leaf, mask) for leaf in self._choices])
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             raise EnvError(
                 f"the action mask {mask!r:.80} does not fit action_space. Give a flag for each of its "
                 f"{self.options} options, flat or nested as the space is."
@@ -183,7 +183,7 @@ def row_of(batch: Any, row: int) -> Any:
         return tuple(row_of(part, row) for part in batch)
     try:
         return None if batch is None else batch[row]
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         raise EnvError(f"{batch!r:.60} has no row {row}. Give a leading axis, with a row for each env.") from None
 
 

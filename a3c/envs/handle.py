@@ -40,7 +40,7 @@ class EnvHandle:
     def interface(self) -> EnvInterface:
         """Whether the env has masks is known only after a `reset`."""
         limit = min((math.ceil(each) for each in self._limits() if each and 0 < each < math.inf), default=None)
-        observation, action = map(describe, self.spaces(), ("observation", "action"))
+        observation, action = map(describe, self.spaces(), ("observation", "action"), strict=True)
         return EnvInterface(observation, action, self.episodes > 0 and self.mask() is not None, limit)
 
     def require_trainable(self) -> None:
@@ -157,7 +157,7 @@ def call_method(layers: list[Any], name: str, args: Sequence[Any], kwargs: Mappi
 def read_reward(value: Any) -> float:
     try:
         reward = math.nan if isinstance(value, str) else float(np.asarray(value).item())
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         reward = math.nan
     if not -LARGEST < reward < LARGEST:
         raise EnvError(f"reward is {value!r:.60}. Return one finite number.")
@@ -174,5 +174,5 @@ def plain(value: Any) -> float | str | None:
         return value and str(value)[:1000]
     try:
         return float(np.asarray(value).item())
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return str(value)[:1000]

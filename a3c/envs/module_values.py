@@ -62,7 +62,7 @@ class ModuleValues:
     digests: Digests
 
     @classmethod
-    def unlike(cls, imported: Digests, built: Digests) -> "ModuleValues | None":
+    def unlike(cls, imported: Digests, built: Digests) -> ModuleValues | None:
         """What a fresh process holds neither after its imports, nor after it has built an env."""
         roots = sorted({place[0] for place in built}, key=lambda root: isinstance(root, str))
         modules = []

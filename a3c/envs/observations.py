@@ -78,7 +78,7 @@ class ObservationPart:
         try:
             for key in leaf.keys:
                 value = value[key]
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             raise EnvError(f"{leaf.path} is missing. Return every part of observation_space.") from None
         try:
             array = np.asarray(value)
@@ -193,7 +193,7 @@ class TimeStep:
     mask_parts: tuple[int, ...] = ()  # those of the observation that are its mask
 
     @classmethod
-    def blank(cls, parts: list[ObservationPart], codec: ActionCodec, count: int, previous: bool = False) -> "TimeStep":
+    def blank(cls, parts: list[ObservationPart], codec: ActionCodec, count: int, previous: bool = False) -> TimeStep:
         """`count` envs at the start of an episode, whose observations are still to be written."""
         observation = [np.zeros((count, *part.shape), part.dtype) for part in parts]
         for part, batch in zip(parts, observation, strict=True):
@@ -251,12 +251,12 @@ class TimeStep:
         rest: list[NDArray[Any]] = [self.previous_action, self.previous_reward, self.first, self.mask]
         return [*self.observation, *self.previous_observation, *rest]
 
-    def holding(self, arrays: list[NDArray[Any]]) -> "TimeStep":
+    def holding(self, arrays: list[NDArray[Any]]) -> TimeStep:
         """A time step of this one's structure, from arrays in the order of `arrays()`."""
         parts, (action, reward, first, mask) = len(self.observation), arrays[-4:]
         held = arrays[:parts], arrays[parts:-4], action, reward, first, mask
         return TimeStep(self.parts, self.codec, *held, self.masked, self.mask_parts)
 
-    def take(self, rows: Any) -> "TimeStep":
+    def take(self, rows: Any) -> TimeStep:
         """A copy of the listed rows."""
         return self.holding([array[rows] for array in self.arrays()])

@@ -32,7 +32,7 @@ class Opponent:
         self._player, self._random = player, random
         self._timestep, self._memory = player._start(rows)
 
-    def moves(self, batch: "GameBatch", rows: list[int]) -> list[Any]:
+    def moves(self, batch: GameBatch, rows: list[int]) -> list[Any]:
         """The env's own actions for these rows, all from one forward pass."""
         player, own = self._player, self._timestep
         if isinstance(player, FunctionPlayer):

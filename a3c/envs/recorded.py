@@ -115,7 +115,7 @@ class _Episode:
                 column = functools.reduce(operator.getitem, keys, given)
             else:
                 column = [functools.reduce(operator.getitem, keys, item) for item in given]
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             raise self._error(f"{name} is missing. Give every part of the env's space.") from None
         if (array := _as_numbers(column)) is not None:
             return array

@@ -51,18 +51,18 @@ class EnvSource:
     module_values: ModuleValues | None = None
 
     @classmethod
-    def of(cls, env: Any, kwargs: dict[str, Any] | None = None) -> "EnvSource":
+    def of(cls, env: Any, kwargs: dict[str, Any] | None = None) -> EnvSource:
         """From whatever the user passed as an env."""
         return cls._identify(env, kwargs).checked()
 
-    def checked(self) -> "EnvSource":
+    def checked(self) -> EnvSource:
         """Wrong arguments are refused at once."""
         if callable(self.creator):
             _arguments(self.creator, self.kwargs, 0)
         return self
 
     @classmethod
-    def _identify(cls, env: Any, kwargs: dict[str, Any] | None) -> "EnvSource":
+    def _identify(cls, env: Any, kwargs: dict[str, Any] | None) -> EnvSource:
         kwargs = dict(kwargs or {})
         if isinstance(env, str | os.PathLike):
             return cls._of_text(os.fspath(env), kwargs)
@@ -78,7 +78,7 @@ class EnvSource:
         return cls(getattr(named, "__name__", type(named).__name__).strip("<>"), env, kwargs)
 
     @classmethod
-    def _of_object(cls, env: Any, kwargs: dict[str, Any]) -> "EnvSource":
+    def _of_object(cls, env: Any, kwargs: dict[str, Any]) -> EnvSource:
         """An object that is just what its spec builds stands for that spec. Any other is copied."""
         if kwargs:
             raise ConfigError("env_kwargs cannot change an env that is already built. Pass its id, class or factory.")
@@ -92,7 +92,7 @@ class EnvSource:
         return cls(spec.id, copies, {}, preset="" if registered.atari else registered.preset)
 
     @classmethod
-    def _of_text(cls, text: str, kwargs: dict[str, Any]) -> "EnvSource":
+    def _of_text(cls, text: str, kwargs: dict[str, Any]) -> EnvSource:
         file, _, attribute = text.rpartition(":")
         if text.endswith(".py"):
             raise ConfigError(f"name the env's class or factory after the file, as in {text}:make_env.")
@@ -107,7 +107,7 @@ class EnvSource:
         return cls._of_spec(spec, kwargs, text, notes)
 
     @classmethod
-    def _of_spec(cls, spec: EnvSpec, kwargs: dict[str, Any], env_id: str | None, notes: list[str]) -> "EnvSource":
+    def _of_spec(cls, spec: EnvSpec, kwargs: dict[str, Any], env_id: str | None, notes: list[str]) -> EnvSource:
         kwargs = {name: value for name, value in kwargs.items() if name != "max_episode_steps" or value is not None}
         if is_atari(spec, kwargs):
             if isinstance(spec.kwargs.get("frameskip"), tuple):
@@ -145,11 +145,11 @@ class EnvSource:
             return _load(creator.entry_point or creator.vector_entry_point)
         return load_from_file(*creator) if isinstance(creator, tuple) else creator
 
-    def portable(self) -> "EnvSource":
+    def portable(self) -> EnvSource:
         """With the ids that its code may ask Gymnasium for."""
         return self if self.atari else dataclasses.replace(self, registrations=Registrations())
 
-    def for_training(self) -> "EnvSource":
+    def for_training(self) -> EnvSource:
         """Portable, and with no window."""
         creator, kwargs, notes = self.creator, self.kwargs, self.notes
         spec = creator if isinstance(creator, EnvSpec) else None
@@ -162,7 +162,7 @@ class EnvSource:
             creator = dataclasses.replace(spec, additional_wrappers=others)
         return dataclasses.replace(self.portable(), creator=creator, kwargs=kwargs, notes=notes, headless=True)
 
-    def rendering(self) -> "EnvSource":
+    def rendering(self) -> EnvSource:
         """With `render_mode="rgb_array"`, unless the env is known to have no such argument."""
         source = dataclasses.replace(self, kwargs={**self.kwargs, "render_mode": "rgb_array"})
         try:
@@ -170,7 +170,7 @@ class EnvSource:
                 _arguments(self._factory(), {"render_mode": None}, 0, complete=False)
         except ConfigError:
             return self
-        except (gym.error.DependencyNotInstalled, ModuleNotFoundError):
+        except gym.error.DependencyNotInstalled, ModuleNotFoundError:
             pass  # `make` says what to install
         return source
 
@@ -204,7 +204,7 @@ class EnvSource:
         return {"name": self.name, "id": self.env_id, "kwargs": kwargs, "atari": self.atari}
 
     @classmethod
-    def from_data(cls, data: dict[str, Any], env: Any = None, kwargs: dict[str, Any] | None = None) -> "EnvSource":
+    def from_data(cls, data: dict[str, Any], env: Any = None, kwargs: dict[str, Any] | None = None) -> EnvSource:
         """A run's env again. `env` and `kwargs` stand in for what `to_data` could not keep, or replace it."""
         if env is None and data["id"] is None:
             raise ConfigError(
@@ -286,7 +286,7 @@ def _arguments(
     """What to call `factory` with: `kwargs`, or one dict of them as its `config`; `index` and `num_envs` too."""
     try:
         signature = user_code.signature(factory.__init__ if isinstance(factory, type) else factory)  # type: ignore[misc]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return [], kwargs
     parameters = list(signature.parameters.values())[isinstance(factory, type) :]
     named = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}

@@ -183,7 +183,7 @@ class EnvInterface:
     masked: bool = False
     time_limit: int | None = None  # in steps, where the env declares one
 
-    def require(self, other: "EnvInterface", what: str, remedy: str) -> None:
+    def require(self, other: EnvInterface, what: str, remedy: str) -> None:
         """Raise unless a policy for this interface can act in `other`."""
         mismatch = difference(self.observation, other.observation, "observation")
         if mismatch := mismatch or difference(self.action, other.action, "action"):

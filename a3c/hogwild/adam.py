@@ -133,7 +133,7 @@ class SharedAdam:
     def _moments(self) -> list[tuple[str, Tensor]]:
         return [("exp_avg", self._mean), ("exp_avg_sq", self._square)]
 
-    def _bound(self, local: nn.Module) -> "_Local":
+    def _bound(self, local: nn.Module) -> _Local:
         bound = self._locals.get(local)
         if bound is None or not bound.intact():
             if self._owner is not None and any(p is self._owner() for p in local.parameters()):

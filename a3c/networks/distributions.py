@@ -85,7 +85,7 @@ class ActionDistribution:
                 logits = np.where(self._real, logits[:, self._padded], -np.inf)
             actions[:, : self.choices] = logits.reshape(len(outputs), self.choices, -1).argmax(-1)
         if self.reals:
-            reals = outputs[:, self.options : self.options + self.reals]
+            reals: NDArray[Any] = outputs[:, self.options : self.options + self.reals]
             if random is not None:
                 noise = random.standard_normal(reals.shape) if noise is None else noise
                 reals = reals + np.exp(outputs[:, self.options + self.reals :]) * noise

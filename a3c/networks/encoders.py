@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,12 +10,11 @@ from torch import Tensor, nn
 from a3c.envs.observations import ObservationPart
 from a3c.networks.preprocessor import Features, Preprocessor
 
-Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
 _NARROW, _LEAST_UNPADDED, _BOARD_REACH = 64, 7, 3
 _ACTIVATIONS: dict[str, Any] = {"tanh": nn.Tanh, "relu": functools.partial(nn.ReLU, inplace=True)}
 
 
-def orthogonal(layer: Layer, gain: float = math.sqrt(2)) -> Layer:
+def orthogonal[Layer: (nn.Linear, nn.Conv2d)](layer: Layer, gain: float = math.sqrt(2)) -> Layer:
     nn.init.orthogonal_(layer.weight, gain)
     if layer.bias is not None:
         nn.init.zeros_(layer.bias)

@@ -37,7 +37,7 @@ class MLP:
         self._inputs: list[Array] = []  # of each layer, in the last pass
 
     @classmethod
-    def of_actor(cls, actor: Tower) -> "MLP":
+    def of_actor(cls, actor: Tower) -> MLP:
         modules = list(actor.modules())
         layers = [(each.weight, each.bias) for each in modules if isinstance(each, nn.Linear)]
         return cls(layers, any(isinstance(each, nn.ReLU) for each in modules))

@@ -25,7 +25,7 @@ Layer = Callable[[Array], Array]
 _ZERO = np.zeros((), np.float32)  # NumPy is slower to take a number
 
 
-def for_acting(model: Any) -> "NumpyPolicy | TorchPolicy":
+def for_acting(model: Any) -> NumpyPolicy | TorchPolicy:
     """The NumPy copy, except for an off-policy model, a user's own code, or a GPU."""
     built_in = isinstance(model, ActorCritic) and isinstance(model.actor.encoder, VectorEncoder | ImageEncoder)
     return NumpyPolicy(model) if built_in and next(model.parameters()).is_cpu else TorchPolicy(model)
@@ -120,7 +120,7 @@ class _Tower:
 
 
 def _stack(stack: ConvolutionStack) -> Layer:
-    convolutions = map(_Convolution, list(stack.convolutions)[::2], stack.shapes)
+    convolutions = map(_Convolution, list(stack.convolutions)[::2], stack.shapes[:-1], strict=True)
     return _chain(*convolutions, _layer(stack.linear), _layer(stack.norm))
 
 

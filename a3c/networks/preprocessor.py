@@ -23,18 +23,18 @@ class Features(NamedTuple):
     traces: Tensor | None = None  # [..., size]: the history features, if acting has already computed them
 
     @classmethod
-    def of(cls, arrays: Sequence[NDArray[Any]]) -> "Features":
+    def of(cls, arrays: Sequence[NDArray[Any]]) -> Features:
         """From the vector, followed by each image."""
         return cls(torch.from_numpy(arrays[0]), tuple(map(torch.from_numpy, arrays[1:])))
 
-    def map(self, function: Callable[[Tensor], Tensor]) -> "Features":
+    def map(self, function: Callable[[Tensor], Tensor]) -> Features:
         traces = None if self.traces is None else function(self.traces)
         return Features(function(self.vector), tuple(map(function, self.images)), traces)
 
-    def at(self, index: Any) -> "Features":
+    def at(self, index: Any) -> Features:
         return self.map(lambda tensor: tensor[index])
 
-    def to(self, device: torch.device) -> "Features":
+    def to(self, device: torch.device) -> Features:
         return self if device.type == "cpu" else self.map(lambda tensor: tensor.to(device))
 
 

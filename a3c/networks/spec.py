@@ -33,7 +33,7 @@ class ModelSpec:
     convolutions: list[list[list[int]]]  # for each image, from `plan_convolutions`
 
     @classmethod
-    def of(cls, interface: EnvInterface, algorithm: Algorithm, network: Network, turns: bool = False) -> "ModelSpec":
+    def of(cls, interface: EnvInterface, algorithm: Algorithm, network: Network, turns: bool = False) -> ModelSpec:
         parts = observation_parts(interface.observation, network.image_layout)
         plans = [plan_convolutions(part, network.hidden_size, turns) for part in parts if part.image]
         return cls(interface, algorithm, network, plans)
@@ -62,7 +62,7 @@ class ModelSpec:
         }
 
     @classmethod
-    def from_data(cls, data: dict[str, Any], **code: Callable[..., Any] | None) -> "ModelSpec":
+    def from_data(cls, data: dict[str, Any], **code: Callable[..., Any] | None) -> ModelSpec:
         """`code` is the `encoder` and the `module`, as the user has given them again."""
         for kind, given in code.items():
             require_code(kind, data["network"].get(kind), given)

@@ -21,7 +21,7 @@ def plot(
     by: str = "steps",
     separate: bool = False,
     diagnostics: bool = False,
-) -> "Figure":
+) -> Figure:
     """Draws the return, and a panel for each tracked `info` value. It needs no display.
 
     Args:

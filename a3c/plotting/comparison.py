@@ -40,7 +40,7 @@ _SCORES = {
 }
 
 
-def compare(paths: PathLike | Iterable[PathLike], output: PathLike | None = None) -> "pd.DataFrame":
+def compare(paths: PathLike | Iterable[PathLike], output: PathLike | None = None) -> pd.DataFrame:
     """A row for each group of runs that differ only in their seed. Runs that did not end normally are left out of the
     figures, and named in the row's `notes`.
 
@@ -118,7 +118,7 @@ class _Run:
                     self.figures["training"] = float(summary["mean_return"])
                 if evaluation:
                     self.figures["evaluation"], self.capped = float(evaluation["mean"]), int(evaluation["capped"]) > 0
-            except (OSError, ValueError, LookupError, TypeError):
+            except OSError, ValueError, LookupError, TypeError:
                 raise ConfigError(f"{path} is damaged. Resume the run, which writes it again.") from None
         self.left_out = {"error": "failed", "interrupted": self.reason, "unfinished": self.reason}.get(self.reason)
 
@@ -133,7 +133,7 @@ class _Run:
         return "with episodes cut short" if basis == "evaluation" and self.capped else None
 
 
-def as_text(table: "pd.DataFrame", markdown: bool = False) -> str:
+def as_text(table: pd.DataFrame, markdown: bool = False) -> str:
     from tabulate import tabulate
 
     def text(value: str) -> str:

@@ -49,7 +49,7 @@ class Curve:
     evaluations: tuple[Values, Values] | None = None  # on the axis, where the curve's own file has some
 
     @classmethod
-    def empty(cls, folder: Path) -> "Curve":
+    def empty(cls, folder: Path) -> Curve:
         return cls(folder.absolute().name, np.empty(0), np.empty(0), {}, folder)
 
     def at(self, steps: Values, table: Table, by: str) -> Values:
@@ -73,7 +73,7 @@ class Curve:
             found = {"env": env["name"], **(env["kwargs"] or {}), "eval_env": config["eval_env"]}
             found |= {"algorithm": model["algorithm"]["name"], **model["algorithm"], **model["network"]}
             found |= {**config["run"], "worker": model.get("worker")}
-        except (OSError, ValueError, LookupError, TypeError):
+        except OSError, ValueError, LookupError, TypeError:
             return None
         own_code = found["worker"] or any(map(found.get, CODE)) or found["eval_env"]
         named = env["id"] and env["kwargs"] is not None and not env.get("copied") and not own_code

@@ -40,6 +40,6 @@ class Sheet(Figure):
 def _lacking(characters: set[str], font: font_manager.FontProperties) -> set[str]:
     try:
         face = font_manager.get_font(font_manager.findfont(font))
-    except (OSError, RuntimeError):  # a font that FreeType cannot read
+    except OSError, RuntimeError:  # a font that FreeType cannot read
         return characters
     return {each for each in characters if not face.get_char_index(ord(each))}

@@ -37,7 +37,7 @@ class MetricSums:
         self.seconds: Any = Counter()  # by activity; and "cpu", "sampling" and "held_back"
         self.time, self.step, self.updates = 0.0, 0, 0  # of the whole run, when the newest report was made
 
-    def merge(self, other: "MetricSums") -> None:
+    def merge(self, other: MetricSums) -> None:
         self.sums.update(other.sums)
         self.counts.update(other.counts)
         self.seconds.update(other.seconds)
@@ -50,9 +50,9 @@ class Ready(NamedTuple):
 
 
 class Probed(NamedTuple):
-    interface: "EnvInterface"
+    interface: EnvInterface
     notes: list[str]
-    kind: "Kind"
+    kind: Kind
     rows: int  # of a batch, that one env fills
     one_object: bool  # whether the factory returns the same env each time
 
@@ -60,8 +60,8 @@ class Probed(NamedTuple):
 class Imported(NamedTuple):
     """The variables of the user's modules in the probe's process."""
 
-    before: "Digests"  # it built the env
-    after: "Digests"
+    before: Digests  # it built the env
+    after: Digests
 
 
 class Evaluated(NamedTuple):
@@ -77,7 +77,7 @@ class Chosen(NamedTuple):
     """The policy to hand back, after the last evaluation."""
 
     checkpoint: bytes | None  # None for the last weights, which latest.pt holds, if their evaluation was cut short
-    report: "Evaluation"
+    report: Evaluation
     note: str | None  # for the user, if it is not the last weights played greedily
 
 

@@ -25,14 +25,14 @@ class Score(NamedTuple):
     standard_error: float
 
     @classmethod
-    def of(cls, returns: Sequence[float]) -> "Score":
+    def of(cls, returns: Sequence[float]) -> Score:
         error = standard_error(returns) if len(returns) > 1 else 0.0
         return cls(statistics.fmean(returns), error)
 
     def __str__(self) -> str:
         return f"{self.mean:.4g} +/- {self.standard_error:.2g}"
 
-    def looks_better_than(self, other: "Score") -> bool:
+    def looks_better_than(self, other: Score) -> bool:
         return self.mean - other.mean > math.hypot(self.standard_error, other.standard_error)
 
 

@@ -28,7 +28,7 @@ def handled(numbers: tuple[int, ...], handler: object) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def stopping_on_signals(supervisor: "Supervisor") -> Iterator[None]:
+def stopping_on_signals(supervisor: Supervisor) -> Iterator[None]:
     """The first ends the run, and the second hurries it. Only if it seems stuck does another break off its saving.
 
     Afterwards, Ctrl-C raises KeyboardInterrupt. Any other does what it would have done without the run, which usually

@@ -91,7 +91,7 @@ def load_replay(path: Path, replay: SharedRings) -> None:
                 if (rows := migrated_replay(rows, replay.row)).dtype != replay.row:
                     raise ValueError
                 replay.fill(rows)
-    except (OSError, ValueError, zipfile.BadZipFile):
+    except OSError, ValueError, zipfile.BadZipFile:
         raise ConfigError(
             f"{path} is damaged, or from another env. Move it away, and the replay will be refilled."
         ) from None

@@ -27,10 +27,10 @@ def write_episodes(path: Path, episodes: Sequence[dict[str, Any]], interface: En
         places |= {leaf.path: (name, *leaf.keys) for leaf in leaves(space, name)}
     if "infos" in episodes[0]:
         places[MASK_KEY] = ("infos", MASK_KEY)
-    arrays: dict[str, Any] = {
-        name: np.concatenate([functools.reduce(operator.getitem, keys, episode) for episode in episodes])
-        for name, keys in places.items()
-    }
+    arrays: dict[str, Any] = {}
+    for name, keys in places.items():
+        parts: list[Any] = [functools.reduce(operator.getitem, keys, episode) for episode in episodes]
+        arrays[name] = np.concatenate(parts)
     with replacing(path) as file:
         np.savez_compressed(file, format=_FORMAT, lengths=[len(each["rewards"]) for each in episodes], **arrays)
 
@@ -45,7 +45,7 @@ class EpisodeFile:
                 self._arrays = {name: np.asarray(array) for name, array in archive.items()}
         except OSError as error:
             raise ConfigError(f"{path} cannot be read: {error.strerror}. Give a file from `a3c record`.") from None
-        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+        except ValueError, EOFError, zipfile.BadZipFile, zlib.error:
             raise ConfigError(
                 f"{path} is cut off, damaged, holds a pickle, or is no .npz file. Give a file from `a3c record`."
             ) from None

@@ -43,7 +43,7 @@ class RunFolder:
         self._lock = filelock.FileLock(self.path / ".lock", thread_local=False)
 
     @classmethod
-    def fresh(cls, env_name: str, algorithm: str) -> "RunFolder":
+    def fresh(cls, env_name: str, algorithm: str) -> RunFolder:
         """A folder under runs/ that no other run has."""
         name = re.sub(r"[^\w.-]+", "-", env_name).strip(".-")[:50] or "env"
         stem = f"{name}-{algorithm}-{time.strftime('%Y%m%d-%H%M%S')}"

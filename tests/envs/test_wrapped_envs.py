@@ -3,7 +3,6 @@
 import functools
 import math
 import sys
-import types
 from pathlib import Path
 
 import gymnasium as gym
@@ -11,12 +10,11 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from fakes import Clock, Dial
+from fakes import Clock
 from gymnasium.spaces import Box, Dict, Discrete
 from support import checkpoint, column, read_json, run_python, train_inline
 
 import a3c
-from a3c import user_code
 from a3c.cli import main
 from a3c.envs.check import check_env
 from envs.masked_choice import MaskedChoice
@@ -215,8 +213,16 @@ def test_check_reports_a_later_episode_that_never_ends():
     assert "episode 2 did not end in 10,000 steps" in str(check_env(SecondNeverEnds, {}, 3))
 
 
-def test_annotations_are_not_evaluated_from_python_3_14_on(monkeypatch):
-    monkeypatch.setattr(user_code, "sys", types.SimpleNamespace(version_info=(3, 14)))
-    monkeypatch.setitem(sys.modules, "annotationlib", types.SimpleNamespace(Format=types.SimpleNamespace(FORWARDREF=3)))
-    monkeypatch.setattr(user_code, "inspect", types.SimpleNamespace(signature=lambda function, **options: options))
-    assert user_code.signature(Dial) == {"annotation_format": 3}
+def test_annotations_may_name_what_is_imported_only_for_type_checking():
+    class Typed(Clock):
+        def __init__(self, index: Missing = 0):  # noqa: F821
+            super().__init__()
+
+        def reset(self, *, seed: Missing = None, options=None) -> Missing:  # noqa: F821
+            return super().reset(seed=seed, options=options)
+
+    class Settings(a3c.A3C):
+        gamma = 0.9
+        extra: Missing = 1  # noqa: F821
+
+    assert train_inline(Typed, Settings(), steps=500).updates

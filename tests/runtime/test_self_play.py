@@ -35,7 +35,8 @@ def test_games_are_shared_between_the_present_weights_snapshots_and_tests():
     assert all(len(lineup.opponents) == 2 for lineup in tests)  # so nothing is learned from them
     assert sum(len(lineup.opponents) == 1 for lineup in drawn) == pytest.approx(900 * self_play._POOL_SHARE, rel=0.2)
     past = lineups._past._model.state_dict()
-    assert sum(all(map(torch.equal, past.values(), each["weights"].values())) for each in lineups._pool) == 1
+    pool = [each["weights"].values() for each in lineups._pool]
+    assert sum(all(map(torch.equal, past.values(), weights, strict=True)) for weights in pool) == 1
 
 
 def test_a_resumed_run_plays_the_snapshots_of_before(monkeypatch):

@@ -44,7 +44,7 @@ class Recipe:
         self.additions = additions
 
     @classmethod
-    def of(cls, config: OnPolicy, model: OnPolicyModel, context: Context) -> "Recipe":
+    def of(cls, config: OnPolicy, model: OnPolicyModel, context: Context) -> Recipe:
         return cls([each(config, model, context) for each in ADDITIONS if config.values().get(each.setting)])
 
     def rewards(self, rollout: Rollout) -> Rollout:

@@ -34,7 +34,7 @@ class Whitening(Addition):
     setting = "whiten_gradients"
 
     @functools.cached_property
-    def _whitener(self) -> "Whitener":
+    def _whitener(self) -> Whitener:
         return Whitener(self.model, self.context.workers)
 
     def gradients(self) -> None:

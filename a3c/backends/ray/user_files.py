@@ -26,7 +26,7 @@ class UserFiles:
     named: dict[str, str]  # the place in `files` of the env's file, by its path on the caller's machine
 
     @classmethod
-    def pack(cls, source: EnvSource) -> "UserFiles":
+    def pack(cls, source: EnvSource) -> UserFiles:
         """What the caller has imported from outside its installed packages, and an env's file with its neighbours."""
         found: dict[str, Path] = {}
         for name, path in own_modules().items():
