@@ -94,7 +94,7 @@ def run_one(name: str, algorithm: str, seed: int, **settings: Any) -> str:
 def scores(
     lessons: tuple[str, ...] = tuple(LESSONS),
     algorithms: tuple[str, ...] = ("a3c", "ppo", "dqn", "sac"),
-    seeds: tuple[int, ...] = (3911, 3912, 3913),
+    seeds: tuple[int, ...] = (3921, 3922, 3923),
 ) -> None:
     """Each seed has demonstrations of its own. The run's policy then plays 30 episodes."""
     with measure.scratch():

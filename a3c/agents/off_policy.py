@@ -118,9 +118,10 @@ class Learner[Config: OffPolicy]:
     def _transitions_for(self, batches: int, size: int) -> NDArray[Any]:
         """With demonstrations, a share of each batch is from those; all of it while the replay holds too few."""
         config, random, demonstrations = self.config, self._context.random, self._demonstrations
-        if demonstrations is None:
+        if demonstrations is None or (teacher := self._context.teacher) is None:
             return self._replay.sample(batches * size, random, config.replay_recency)
-        self._shown = max(math.ceil(config.demonstration_share * size), size - len(self._replay))
+        share = config.demonstration_share * teacher.standing(self._context.shared)
+        self._shown = max(math.ceil(share * size), size - len(self._replay))
         shown = demonstrations.transitions(demonstrations.draw_steps(batches * self._shown, random), self._transitions)
         if self._shown == size:
             return shown

@@ -23,8 +23,6 @@ from a3c.networks.spec import OnPolicyModel
 _ENVS, _LENGTH = 32, 32
 ROLLOUT_STEPS = _ENVS * _LENGTH
 _NORMALIZER_STEPS = 256  # of each env
-# They count as so many steps. A clone is as exact as its inputs, so the run's own steps must shift those only slowly.
-_NORMALIZER_WEIGHT = 500_000
 
 
 def _nothing(*_: object) -> None:
@@ -110,7 +108,8 @@ class Lessons:
         return rollout
 
 
-def fit_normalizer(demonstrations: Demonstrations, config: Algorithm, random: np.random.Generator) -> None:
+def fit_normalizer(demonstrations: Demonstrations, weight: int, config: Algorithm, random: np.random.Generator) -> None:
+    """Beside the run's own steps, the demonstrations will count as `weight` steps."""
     envs, preprocessor = Playback(demonstrations, random), demonstrations.preprocessor
     normalizer, cpu = preprocessor.normalizer, torch.device("cpu")
     updater = NormalizerUpdater(normalizer, SharedMoments(1, normalizer.moments), 0, _ENVS, config.gamma)
@@ -120,5 +119,5 @@ def fit_normalizer(demonstrations: Demonstrations, config: Algorithm, random: np
         runner.restart()
         runner.exchange_statistics()
     moments = normalizer.moments.copy()
-    moments[0] = _NORMALIZER_WEIGHT
+    moments[0] = weight
     normalizer.set(moments)

@@ -30,7 +30,7 @@ class Teacher(NamedTuple):
     digest: str
 
     @classmethod
-    def of(cls, records: NDArray[Any]) -> "Teacher":
+    def of(cls, records: NDArray[Any]) -> Teacher:
         returns = np.array([each.sum() for each in np.split(records["reward"], episode_starts(records)[1:])])
         median = float(np.median(returns))
         return cls(len(returns), len(records) - len(returns), float(returns.mean()), median, digest_of(records))
@@ -39,8 +39,12 @@ class Teacher(NamedTuple):
         lead, change = adaptive["lead"], 1 if training_return >= self.median_return else -1
         adaptive.add("lead", min(max(0, lead + change), _MOST_LEAD) - lead)
 
+    def standing(self, shared: SharedState) -> float:
+        """1 while the policy is no better than the teacher, and almost 0 once it has long been."""
+        return float(_FADING ** max(0, shared.store.adaptive["lead"]))
+
     def imitation_weight(self, shared: SharedState) -> float:
-        weight = _FADING ** (max(0, shared.store.adaptive["lead"]) + shared.counters.total(STEPS) / _STEPS_A_LEAD)
+        weight = self.standing(shared) * _FADING ** (shared.counters.total(STEPS) / _STEPS_A_LEAD)
         return weight if weight > _NEGLIGIBLE else 0.0
 
 

@@ -28,6 +28,9 @@ _UNUSED = (
     "Give episodes in which the teacher succeeds, with the env's own rewards."
 )
 
+# In steps. A clone is as exact as its inputs, so the run's own steps must shift the normaliser only slowly.
+_CLONE_WEIGHT = 500_000
+
 
 class Teaching:
     """A run draws on its demonstrations throughout, so it has them in shared memory, and in its folder."""
@@ -67,9 +70,11 @@ class Teaching:
         random = np.random.default_rng(seeds := np.random.SeedSequence([plan.run.seed, 1]))
         with process_state.preserved():
             process_state.prepare(seeds, policy._device)
-            fit_normalizer(demonstrations, config, random)
             if isinstance(policy._model, OnPolicyModel):
+                fit_normalizer(demonstrations, _CLONE_WEIGHT, config, random)
                 clone(policy._model, demonstrations, teacher, config, random)
+            else:
+                fit_normalizer(demonstrations, teacher.steps, config, random)
 
     def save(self, folder: RunFolder) -> None:
         if self.shared and self._is_given:

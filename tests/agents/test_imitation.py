@@ -1,14 +1,17 @@
 """What the algorithms learn from a teacher."""
 
+from types import SimpleNamespace
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from fakes import Clock, Dial, Spaces
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
 from own_code import Net
-from support import QUICK, column, follow, train_inline
+from support import QUICK, bare_worker, checkpoint, column, follow, train_inline
 
 import a3c
+from a3c.runtime.worker import TrainingTask
 from envs.endless_reward import EndlessReward
 from envs.masked_choice import MaskedChoice
 from envs.memory import Memory
@@ -69,6 +72,26 @@ def test_a_teacher_with_masks_is_imitated_from_the_first_episode(algorithm, sett
 def test_a_poor_teacher_is_left_behind(algorithm, env, worst, settings):
     result = train_inline(env, algorithm, demonstrations=a3c.record(lambda _: worst, env), **settings)
     assert result.start_return < 3 and a3c.evaluate(result.policy).mean > 8
+
+
+@pytest.mark.parametrize(("lead", "shown"), [(0, 8), (3, 5), (40, 1)])
+def test_a_teacher_who_is_outdone_leaves_the_batches(lead, shown):
+    settings = {**SMALL, "pretraining_updates": 0, "free_running": True}
+    with bare_worker(Clock, "dqn", demonstrations=a3c.record(lambda _: 1, Clock), **settings) as worker:
+        for _ in range(20):
+            worker.turn()
+        shared = worker.setup.shared
+        learner = TrainingTask(worker.setup.plan, 1, 0, shared, SimpleNamespace(send=id, full=False)).loop
+        shared.store.adaptive.add("lead", lead - shared.store.adaptive["lead"])
+        learner.turn()
+    assert learner._shown == shown
+
+
+def test_an_off_policy_run_soon_sets_the_normaliser_by_its_own_steps():
+    shown = a3c.record(lambda _: 1, lambda: Clock(length=100), episodes=1)
+    runs = [train_inline(Clock, "dqn", demonstrations=given, steps=1000, **SMALL) for given in (shown, None)]
+    taught, alone = (checkpoint(run.run_dir)["normalizer"]["observation"]["mean"][1] for run in runs)
+    assert alone < taught < alone + 10  # the teacher's mean is 50
 
 
 @pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 600), ("sac", 100)])
