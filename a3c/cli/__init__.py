@@ -198,9 +198,15 @@ _COMMANDS = {
 }
 
 
+def _skip_last_collection() -> None:
+    """Spares Python a walk over torch's objects. Triton, which `torch.optim` loads, would report its own as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status: 0; 1 if the run or the env failed; 2 for a mistake; 130 if interrupted."""
-    atexit.register(gc.freeze)  # spares Python a last walk over torch's objects
+    atexit.register(_skip_last_collection)
     try:
         try:
             return _run(*(sys.argv[1:] if arguments is None else arguments) or ["--help"])
