@@ -1,5 +1,7 @@
 """Training: `train` and `resume`, which block, and `Trainer`, which does not."""
 
+from __future__ import annotations  # or inspect.signature would fail on the types that are imported late
+
 import contextlib
 import functools
 import os

@@ -1,3 +1,4 @@
+import inspect
 import re
 from pathlib import Path
 
@@ -129,3 +130,8 @@ def test_advice_is_not_far_fetched():
         a3c.train("CartPole-v1", banana=1)
     (note,) = train_inline("PongNoFrameskip-v4", steps=8, envs_per_worker=1).notes
     assert "No episode" in note and "TimeLimit" not in note
+
+
+def test_signatures_can_be_read_though_their_types_are_imported_late():
+    for each in (a3c.plot, a3c.compare, a3c.Result, a3c.Result.policy.func, a3c.Trainer.snapshot):
+        assert inspect.signature(each).parameters

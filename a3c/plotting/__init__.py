@@ -1,5 +1,7 @@
 """Learning curves: `a3c.plot`, reading them, and drawing them."""
 
+from __future__ import annotations  # or inspect.signature would fail on the types that are imported late
+
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 

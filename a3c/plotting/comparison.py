@@ -1,5 +1,7 @@
 """`a3c.compare`: a table of runs, with a row for each group of seeds (Agarwal et al. 2021)."""
 
+from __future__ import annotations  # or inspect.signature would fail on the types that are imported late
+
 import json
 import re
 from collections import Counter
