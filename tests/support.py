@@ -131,15 +131,19 @@ def children_of(pid=None):
     return found
 
 
+def learner_beside(worker):
+    """A real learner, on the shared state of a `bare_worker`."""
+    return TrainingTask(worker.setup.plan, 1, 0, worker.setup.shared, SimpleNamespace(send=id, full=False)).loop
+
+
 @contextlib.contextmanager
 def bare_learner(env, algorithm, **settings):
     """A real learner, and a batch from the replay that a sampler's warm-up has filled."""
     with bare_worker(env, algorithm, **settings) as worker:
         for _ in range(algorithm.warmup_steps):
             worker.turn()
-        setup, outbox = worker.setup, SimpleNamespace(send=id, full=False)
-        learner = TrainingTask(setup.plan, 1, 0, setup.shared, outbox).loop
-        drawn = setup.shared.replay.sample(algorithm.batch_size, np.random.default_rng(0))
+        learner = learner_beside(worker)
+        drawn = worker.setup.shared.replay.sample(algorithm.batch_size, np.random.default_rng(0))
         (batch,) = learner._transitions.minibatches(drawn, algorithm.batch_size, 0.9, "raw", torch.device("cpu"))
         yield SimpleNamespace(loop=learner, batch=batch)
 

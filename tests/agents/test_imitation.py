@@ -1,17 +1,14 @@
 """What the algorithms learn from a teacher."""
 
-from types import SimpleNamespace
-
 import gymnasium as gym
 import numpy as np
 import pytest
 from fakes import Clock, Dial, Spaces
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
 from own_code import Net
-from support import QUICK, bare_worker, checkpoint, column, follow, train_inline
+from support import QUICK, bare_worker, checkpoint, column, follow, learner_beside, train_inline
 
 import a3c
-from a3c.runtime.worker import TrainingTask
 from envs.endless_reward import EndlessReward
 from envs.masked_choice import MaskedChoice
 from envs.memory import Memory
@@ -80,9 +77,8 @@ def test_a_teacher_who_is_outdone_leaves_the_batches(lead, shown):
     with bare_worker(Clock, "dqn", demonstrations=a3c.record(lambda _: 1, Clock), **settings) as worker:
         for _ in range(20):
             worker.turn()
-        shared = worker.setup.shared
-        learner = TrainingTask(worker.setup.plan, 1, 0, shared, SimpleNamespace(send=id, full=False)).loop
-        shared.store.adaptive.add("lead", lead - shared.store.adaptive["lead"])
+        learner, adaptive = learner_beside(worker), worker.setup.shared.store.adaptive
+        adaptive.add("lead", lead - adaptive["lead"])
         learner.turn()
     assert learner._shown == shown
 
