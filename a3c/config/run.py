@@ -75,7 +75,7 @@ class Run(Settings):
     episodes: int | None = setting("Stop at this many episodes.", least=1)
     seconds: float | None = setting("Stop after this much training time.", above=0)
     target_return: float | None = setting("Stop when the last 20 training episodes average this.")
-    least_evaluation: float | None = setting("Go on past target_return until an evaluation has scored this.")
+    least_evaluation: float | None = setting("The score that confirms target_return; by default, the same.")
     schedule_steps: int | None = setting(
         "The step at which schedules reach their floor; by default, at the limit.", least=1
     )

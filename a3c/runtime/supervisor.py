@@ -161,16 +161,23 @@ class Supervisor:
             self._train()
 
     def _falls_short(self) -> bool:
-        """Whether `least_evaluation` keeps the run from ending at its target."""
-        least = self._setup.run.least_evaluation
-        return least is not None and self._evaluating and (self._score is None or self._score < least)
+        """Whether the chosen policy's score keeps the run from ending at its target.
+
+        The weights change while the episodes that meet the target are played, and may have collapsed since.
+        """
+        run, plan, score = self._setup.run, self.plan, self._score
+        if not self._evaluating:
+            return False
+        if run.least_evaluation is not None:
+            return score is None or score < run.least_evaluation
+        same_task = plan.eval_source is plan.source and plan.returns_measure_skill and not self.calls.history.calls
+        return same_task and score is not None and run.target_return is not None and score < run.target_return
 
     def _go_on(self) -> None:
         """Training has met the target, but the chosen policy falls short."""
         least = self._setup.run.least_evaluation
-        self._note(
-            f"Training met the target, but the policy did not score {least:g} (least_evaluation), so it went on."
-        )
+        wanted = "as much" if least is None else f"{least:g} (least_evaluation)"
+        self._note(f"Training met the target, but the policy did not score {wanted}, so it went on.")
         self._stats.reopen()
         self.reason, self._counters.phase = "", Phase.TRAINING
         self._train()

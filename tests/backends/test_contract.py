@@ -116,6 +116,24 @@ def test_a_run_goes_on_past_its_target_until_an_evaluation_bears_it_out(back_end
     assert seconds == sorted(seconds) and seconds[-1] > seconds[-20]
 
 
+class Overrated(Belated):
+    """Every training episode pays 10."""
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, reward if self.index == 1 else 1.0, *rest
+
+
+@pytest.mark.parametrize(
+    ("given", "scores"),
+    [({}, [0, 10]), ({"least_evaluation": 0}, [0]), ({"eval_env": lambda: Belated(2, index=2)}, [0])],
+)
+def test_by_default_the_policy_must_score_the_target_on_the_same_task(given, scores):
+    settings = {"envs_per_worker": 1, "eval_every": 10**9, "eval_episodes": 1, "target_return": 5}
+    result = train_inline(lambda index: Overrated(2, index), **settings, **given)
+    assert result.stop_reason == "target" and column(result.run_dir, "mean_return", "evaluations") == scores
+
+
 def test_a_limit_ends_a_run_whose_evaluations_fall_short_and_a_resume_goes_on():
     settings = {"envs_per_worker": 1, "eval_every": 10**9, "eval_episodes": 1, "env_kwargs": {"starts": 4}}
     first = train_inline(Belated, target_return=0, least_evaluation=1, steps=500, **settings)
