@@ -193,3 +193,7 @@ class Levels(Dial):
 
     def reward(self, action):
         return self.level
+
+
+def wrapped_levels():
+    return gym.wrappers.TimeLimit(gym.Wrapper(Levels()), 2)

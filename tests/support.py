@@ -4,7 +4,6 @@ import contextlib
 import csv
 import json
 import os
-import re
 import subprocess
 import sys
 import time
@@ -119,14 +118,16 @@ def is_running(process):
 
 def children_of(pid=None):
     """Less multiprocessing's resource tracker and fork server, which live as long as their parent does."""
+
+    def forked(process):
+        return process and "forkserver" in str(process.cmdline())
+
     found = []
     for process in psutil.Process(pid).children(recursive=True):
         with contextlib.suppress(psutil.Error, OSError):  # Wine lists one that has ended, but has no name for it
-            if (
-                process.name()
-                and is_running(process)
-                and not re.search("resource_tracker|forkserver", str(process.cmdline()))
-            ):
+            is_server = forked(process) and not forked(process.parent())  # its children have its command line
+            is_helper = is_server or "resource_tracker" in str(process.cmdline())
+            if process.name() and is_running(process) and not is_helper:
                 found.append(process)
     return found
 

@@ -22,6 +22,7 @@ from a3c.backends.handover import Job
 from a3c.runtime.launcher import Failed, Finished, Message, Ready, TaskFactory
 from a3c.user_code import dumps
 
+_CONTEXT = multiprocessing.get_context("spawn")
 _POLL_SECONDS = 0.05
 _KILL_AFTER_SECONDS = 3.0
 _CLOSING_SECONDS = 10.0  # for a child that has raised to close its envs
@@ -187,10 +188,9 @@ class _Child:
         self._released.wait()
 
     def _spawn(self, early: bool) -> Connection:
-        context = multiprocessing.get_context("spawn")
-        ours, theirs = context.Pipe()
+        ours, theirs = _CONTEXT.Pipe()
         # Not a daemon, because a daemon may not start processes, and envs do.
-        self.process = context.Process(target=child.main, args=(theirs, early), name=f"a3c-{self.slot}")
+        self.process = _CONTEXT.Process(target=child.main, args=(theirs, early), name=f"a3c-{self.slot}")
         with theirs, _clean_spawn():
             self.process.start()
         return ours

@@ -64,6 +64,7 @@ def test_a_run_of_the_users_own_code_evaluates_and_resumes(back_end):
 
 
 @pytest.mark.slow
+@pytest.mark.spawned
 def test_a_run_counts_evaluates_closes_its_envs_and_resumes(back_end):
     settings = {**back_end, "envs_per_worker": 2, "eval_every": "auto", "eval_episodes": 2}
     first = a3c.train(Exclusive, a3c.A3C(critic_learning_rate=2e-3, rollout_length=16), steps=2000, **settings)

@@ -8,7 +8,7 @@ import a3c
 from a3c.config.algorithms import ALGORITHMS
 from envs.masked_choice import MaskedChoice
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+pytestmark = [pytest.mark.spawned, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")]
 
 
 @pytest.fixture(autouse=True)

@@ -14,6 +14,8 @@ import a3c
 from a3c.backends import LocalBackend
 from a3c.backends.child import collector_paused
 
+pytestmark = pytest.mark.spawned
+
 
 @pytest.fixture(autouse=True)
 def roomy_machine(monkeypatch):

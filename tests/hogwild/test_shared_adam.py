@@ -1,5 +1,6 @@
 import copy
 import multiprocessing
+import time
 
 import pytest
 import torch
@@ -22,7 +23,7 @@ def set_gradient(model, number):
 def take_turns(optimizer, local, turn, mine, first):
     for number in range(first + mine, first + 10, 2):
         while turn.value != number:
-            pass
+            time.sleep(0.001)
         optimizer.pull(local)
         set_gradient(local, number)
         assert optimizer.push(local)

@@ -176,6 +176,7 @@ class Dawdling(Exclusive):
 
 
 @pytest.mark.slow
+@pytest.mark.spawned
 def test_where_terminating_runs_no_handler_a_child_is_asked_and_closes_its_envs(monkeypatch):
     monkeypatch.setattr(local, "_SIGTERM_IS_HANDLED", False)
     monkeypatch.setattr("a3c.runtime.supervisor._LEAVING_SECONDS", 0)

@@ -5,15 +5,11 @@ import threading
 import gymnasium as gym
 import numpy as np
 import pytest
-from fakes import Clock, Dial, Levels
+from fakes import Clock, Dial, Levels, wrapped_levels
 from support import QUICK, children_of, column, contents, read_json, rows, train_inline, wait_until
 
 import a3c
 from a3c.cli import main
-
-
-def wrapped():
-    return gym.wrappers.TimeLimit(gym.Wrapper(Levels()), 2)
 
 
 def settles_at(trainer, value):
@@ -23,7 +19,7 @@ def settles_at(trainer, value):
 
 @pytest.mark.slow
 def test_calls_reach_every_env_and_come_again_after_a_restart_and_a_resume():
-    with a3c.Trainer(wrapped, **QUICK | {"workers": 2}) as trainer:
+    with a3c.Trainer(wrapped_levels, **QUICK | {"workers": 2}) as trainer:
         trainer.call_envs("set_level", np.array([1, 1]), times=np.int64(2))
         trainer.call_envs("level_up")
         settles_at(trainer, 10)
@@ -39,7 +35,7 @@ def test_calls_reach_every_env_and_come_again_after_a_restart_and_a_resume():
     with pytest.raises(a3c.ConfigError, match="has ended"):
         trainer.call_envs("level_up")
     before = len(rows(trainer.run_dir))
-    a3c.resume(trainer.run_dir, env=wrapped, steps=trainer.wait().steps + 200, backend="inline", quiet=True)
+    a3c.resume(trainer.run_dir, env=wrapped_levels, steps=trainer.wait().steps + 200, backend="inline", quiet=True)
     assert set(column(trainer.run_dir, "return")[before:]) == {12}
     with pytest.raises(a3c.ConfigError, match="no method 'set_level'"):
         a3c.resume(trainer.run_dir, env=Dial, steps=10**9, backend="inline", quiet=True)
@@ -49,9 +45,9 @@ def test_calls_reach_every_env_and_come_again_after_a_restart_and_a_resume():
 @pytest.mark.parametrize(
     ("env", "settings"),
     [
-        (wrapped, {"env_threads": True}),
-        (lambda: gym.wrappers.vector.RecordEpisodeStatistics(gym.vector.SyncVectorEnv([wrapped] * 3)), {}),
-        (lambda: gym.vector.AsyncVectorEnv([wrapped] * 2), {}),
+        (wrapped_levels, {"env_threads": True}),
+        (lambda: gym.wrappers.vector.RecordEpisodeStatistics(gym.vector.SyncVectorEnv([wrapped_levels] * 3)), {}),
+        (lambda: gym.vector.AsyncVectorEnv([wrapped_levels] * 2), {}),
     ],
     ids=["threads", "vector", "async vector"],
 )

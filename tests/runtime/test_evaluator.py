@@ -80,6 +80,7 @@ def test_workers_never_wait_for_the_evaluator():
 
 
 @pytest.mark.slow
+@pytest.mark.spawned
 def test_the_evaluator_starts_with_the_first_update():
     def spawned(processes):
         return [each for each in processes if is_running(each) and "spawn_main" in " ".join(each.cmdline())]

@@ -28,6 +28,7 @@ import a3c
 from a3c.backends.local import LocalLauncher
 from a3c.runtime.launcher import Failed
 
+pytestmark = pytest.mark.spawned
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
 
