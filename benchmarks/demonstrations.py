@@ -69,6 +69,7 @@ LESSONS = {
     "lander_poor": Lesson(tasks.lunar_lander, idler, 20, _USUAL),
     "lander_alone": Lesson(tasks.lunar_lander, None, 0, {"dqn": 100_000}),  # the suite has A3C and PPO
     "continuous": Lesson(tasks.continuous_lander, pilot, 10, {"sac": 10_000, "ppo": 40_000}),
+    "continuous_poor": Lesson(tasks.continuous_lander, idler, 10, {"sac": 50_000}),
     "continuous_alone": Lesson(tasks.continuous_lander, None, 0, {"sac": 50_000, "ppo": 200_000}),
     "rooms": Lesson(tasks.rooms, navigator, 20, {"ppo": 300_000}),
     "rooms_alone": Lesson(tasks.rooms, None, 0, {"ppo": 300_000}),
