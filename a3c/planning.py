@@ -74,7 +74,7 @@ class Request:
         plan = Plan(run, spec, *sources, self.backend.traits, cores, probed.kind, _agents(probed))
         if plan.opposed:
             _check_game(run, probed, self._probed_eval_env or probed)
-        evaluated = run.eval_every is not None and plan.eval_source is plan.source
+        evaluated = run.eval_every is not None and plan.evaluates_training_env
         a_worker = 1 if probed.kind == "vector" else run.envs_per_worker
         if probed.one_object and (a_worker if plan.traits.concurrent else plan.workers * a_worker + evaluated) > 1:
             raise ConfigError(ONE_OBJECT)

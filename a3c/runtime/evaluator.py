@@ -119,7 +119,7 @@ class Evaluator(Observer):
             self._outbox.send(Chosen(None, report, None))
             return
         training = self._shared.training_return.array.item()
-        rivals = selection.challengers(last, training if plan.eval_source is plan.source else None, self._candidate)
+        rivals = selection.challengers(last, training if plan.evaluates_training_env else None, self._candidate)
         self._contesting = True
         contestants = [last, *rivals] if plan.returns_measure_skill else [last]
         if plan.self_play:

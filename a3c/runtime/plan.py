@@ -67,6 +67,10 @@ class Plan:
         return self.self_play or self.run.opponent is not None
 
     @property
+    def evaluates_training_env(self) -> bool:
+        return self.eval_source is self.source
+
+    @property
     def returns_measure_skill(self) -> bool:
         """The mean over several agents does not, since they may be rivals."""
         return self.agents == 1 or self.opposed

@@ -183,7 +183,7 @@ def _identities(plan: Plan) -> dict[str, str | None]:
     env = plan.source.identity
     found = {
         "env": env,
-        "eval_env": env if plan.eval_source is plan.source else plan.eval_source.identity,
+        "eval_env": env if plan.evaluates_training_env else plan.eval_source.identity,
         "code": code,
     }
     if plan.teacher:
@@ -238,7 +238,7 @@ def _config(setup: Setup, stored: dict[str, Any] | None) -> dict[str, Any]:
     run, plan = setup.run, setup.plan
     versions = {"a3c": a3c.__version__, "python": platform.python_version()}
     versions |= {name: importlib.metadata.version(name) for name in ("torch", "gymnasium", "ale-py", "numpy")}
-    eval_env = None if plan.eval_source is plan.source else plan.eval_source.to_data()
+    eval_env = None if plan.evaluates_training_env else plan.eval_source.to_data()
     if run.eval_every is None and stored:
         eval_env = stored.get("eval_env")  # for a later resume that evaluates again
     settings = {name: value for name, value in run.values().items() if name not in _NOT_IN_RUN_SECTION}

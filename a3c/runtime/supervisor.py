@@ -165,13 +165,17 @@ class Supervisor:
 
         The weights change while the episodes that meet the target are played, and may have collapsed since.
         """
-        run, plan, score = self._setup.run, self.plan, self._score
+        run, score = self._setup.run, self._score
         if not self._evaluating:
             return False
         if run.least_evaluation is not None:
             return score is None or score < run.least_evaluation
-        same_task = plan.eval_source is plan.source and plan.returns_measure_skill and not self.calls.history.calls
+        same_task = self.plan.evaluates_training_env and self._returns_measure_progress()
         return same_task and score is not None and run.target_return is not None and score < run.target_return
+
+    def _returns_measure_progress(self) -> bool:
+        """A curriculum changes the task, so its returns do not."""
+        return self.plan.returns_measure_skill and not self.calls.history.calls
 
     def _go_on(self) -> None:
         """Training has met the target, but the chosen policy falls short."""
@@ -397,10 +401,9 @@ class Supervisor:
         self._note("No episode has finished, so there is no return to report." + ("" if limited else advice))
 
     def _judged(self) -> Verdict:
-        """A curriculum changes the task, so its returns do not measure progress."""
         normalizer = self.plan.spec.preprocessor().normalizer
         normalizer.set(self._setup.shared.moments.merged())
-        judge_returns = self.reason != "target" and self.plan.returns_measure_skill and not self.calls.history.calls
+        judge_returns = self.reason != "target" and self._returns_measure_progress()
         return verdict(self._stats.history, self._evaluation, self.plan, normalizer, judge_returns)
 
     def _close_records(self) -> None:

@@ -92,7 +92,7 @@ def verdict(
             "Start episodes nearer the goal, or pay for progress towards it."
         )
     elif start and judge_returns:
-        comparable = evaluation and not evaluation.capped and plan.eval_source is plan.source
+        comparable = evaluation and not evaluation.capped and plan.evaluates_training_env
         score = Score.of(evaluation.returns) if evaluation and comparable else None
         no_gain = _no_gain(returns, start, score, plan.teacher)
         # Self-play starts from random moves. In a zero-sum game, those score exactly 0 against each other.
